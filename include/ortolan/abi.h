@@ -1,0 +1,300 @@
+/* The C ABI of ONNX Runtime, as Ortolan exports it. Programs may use ONNX Runtime's own headers in place of this one, but
+ * not both in one source file. A slot that is not built yet fails with ORT_NOT_IMPLEMENTED and its own name. */
+#ifndef ORTOLAN_ABI_H
+#define ORTOLAN_ABI_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ORT_API_VERSION 30
+
+/* Callers may pass any number, which in C++ only an enumeration with a fixed type can hold. */
+#ifdef __cplusplus
+#define ORTOLAN_ANY_INT : int
+extern "C" {
+#else
+#define ORTOLAN_ANY_INT
+#endif
+
+typedef enum OrtErrorCode ORTOLAN_ANY_INT {
+  ORT_OK,
+  ORT_FAIL,
+  ORT_INVALID_ARGUMENT,
+  ORT_NO_SUCHFILE,
+  ORT_NO_MODEL,
+  ORT_ENGINE_ERROR,
+  ORT_RUNTIME_EXCEPTION,
+  ORT_INVALID_PROTOBUF,
+  ORT_MODEL_LOADED,
+  ORT_NOT_IMPLEMENTED,
+  ORT_INVALID_GRAPH,
+  ORT_EP_FAIL,
+  ORT_MODEL_LOAD_CANCELED,
+  ORT_MODEL_REQUIRES_COMPILATION,
+  ORT_NOT_FOUND,
+} OrtErrorCode;
+
+typedef enum ONNXTensorElementDataType ORTOLAN_ANY_INT {
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX64,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX128,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E4M3FN,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E4M3FNUZ,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2FNUZ,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT4,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT4E2M1,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E8M0,
+} ONNXTensorElementDataType;
+
+typedef enum ONNXType ORTOLAN_ANY_INT {
+  ONNX_TYPE_UNKNOWN,
+  ONNX_TYPE_TENSOR,
+  ONNX_TYPE_SEQUENCE,
+  ONNX_TYPE_MAP,
+  ONNX_TYPE_OPAQUE,
+  ONNX_TYPE_SPARSETENSOR,
+  ONNX_TYPE_OPTIONAL,
+} ONNXType;
+
+typedef enum OrtLoggingLevel ORTOLAN_ANY_INT {
+  ORT_LOGGING_LEVEL_VERBOSE,
+  ORT_LOGGING_LEVEL_INFO,
+  ORT_LOGGING_LEVEL_WARNING,
+  ORT_LOGGING_LEVEL_ERROR,
+  ORT_LOGGING_LEVEL_FATAL,
+} OrtLoggingLevel;
+
+typedef enum GraphOptimizationLevel ORTOLAN_ANY_INT {
+  ORT_DISABLE_ALL,
+  ORT_ENABLE_BASIC,
+  ORT_ENABLE_EXTENDED,
+  ORT_ENABLE_LAYOUT,
+  ORT_ENABLE_ALL = 99,
+} GraphOptimizationLevel;
+
+typedef enum ExecutionMode ORTOLAN_ANY_INT {
+  ORT_SEQUENTIAL,
+  ORT_PARALLEL,
+} ExecutionMode;
+
+typedef enum OrtAllocatorType ORTOLAN_ANY_INT {
+  OrtInvalidAllocator = -1,
+  OrtDeviceAllocator,
+  OrtArenaAllocator,
+  OrtReadOnlyAllocator,
+} OrtAllocatorType;
+
+typedef enum OrtMemType ORTOLAN_ANY_INT {
+  OrtMemTypeCPUInput = -2,
+  OrtMemTypeCPUOutput = -1,
+  OrtMemTypeCPU = -1,
+  OrtMemTypeDefault = 0,
+} OrtMemType;
+
+typedef enum OrtDeviceMemoryType ORTOLAN_ANY_INT {
+  OrtDeviceMemoryType_DEFAULT,
+  OrtDeviceMemoryType_HOST_ACCESSIBLE = 5,
+} OrtDeviceMemoryType;
+
+typedef enum OrtMemoryInfoDeviceType ORTOLAN_ANY_INT {
+  OrtMemoryInfoDeviceType_CPU,
+  OrtMemoryInfoDeviceType_GPU,
+  OrtMemoryInfoDeviceType_FPGA,
+  OrtMemoryInfoDeviceType_NPU,
+} OrtMemoryInfoDeviceType;
+
+typedef enum OrtLanguageProjection ORTOLAN_ANY_INT {
+  ORT_PROJECTION_C,
+  ORT_PROJECTION_CPLUSPLUS,
+  ORT_PROJECTION_CSHARP,
+  ORT_PROJECTION_PYTHON,
+  ORT_PROJECTION_JAVA,
+  ORT_PROJECTION_WINML,
+  ORT_PROJECTION_NODEJS,
+} OrtLanguageProjection;
+
+typedef struct OrtAllocator OrtAllocator;
+typedef struct OrtApi OrtApi;
+typedef struct OrtArenaCfg OrtArenaCfg;
+typedef struct OrtCANNProviderOptions OrtCANNProviderOptions;
+typedef struct OrtCUDAProviderOptions OrtCUDAProviderOptions;
+typedef struct OrtCUDAProviderOptionsV2 OrtCUDAProviderOptionsV2;
+typedef struct OrtCompileApi OrtCompileApi;
+typedef struct OrtCustomOp OrtCustomOp;
+typedef struct OrtCustomOpDomain OrtCustomOpDomain;
+typedef struct OrtDataType OrtDataType;
+typedef struct OrtDeviceEpIncompatibilityDetails OrtDeviceEpIncompatibilityDetails;
+typedef struct OrtDnnlProviderOptions OrtDnnlProviderOptions;
+typedef struct OrtEnv OrtEnv;
+typedef struct OrtEnvCreationOptions OrtEnvCreationOptions;
+typedef struct OrtEp OrtEp;
+typedef struct OrtEpApi OrtEpApi;
+typedef struct OrtEpAssignedNode OrtEpAssignedNode;
+typedef struct OrtEpAssignedSubgraph OrtEpAssignedSubgraph;
+typedef struct OrtEpDevice OrtEpDevice;
+typedef struct OrtEpFactory OrtEpFactory;
+typedef struct OrtEpGraphSupportInfo OrtEpGraphSupportInfo;
+typedef struct OrtExternalInitializerInfo OrtExternalInitializerInfo;
+typedef struct OrtExternalMemoryDescriptor OrtExternalMemoryDescriptor;
+typedef struct OrtExternalMemoryHandle OrtExternalMemoryHandle;
+typedef struct OrtExternalResourceImporter OrtExternalResourceImporter;
+typedef struct OrtExternalSemaphoreDescriptor OrtExternalSemaphoreDescriptor;
+typedef struct OrtExternalSemaphoreHandle OrtExternalSemaphoreHandle;
+typedef struct OrtExternalTensorDescriptor OrtExternalTensorDescriptor;
+typedef struct OrtGraph OrtGraph;
+typedef struct OrtGraphicsInteropConfig OrtGraphicsInteropConfig;
+typedef struct OrtHardwareDevice OrtHardwareDevice;
+typedef struct OrtInteropApi OrtInteropApi;
+typedef struct OrtIoBinding OrtIoBinding;
+typedef struct OrtKernelContext OrtKernelContext;
+typedef struct OrtKernelDef OrtKernelDef;
+typedef struct OrtKernelDefBuilder OrtKernelDefBuilder;
+typedef struct OrtKernelImpl OrtKernelImpl;
+typedef struct OrtKernelInfo OrtKernelInfo;
+typedef struct OrtKernelRegistry OrtKernelRegistry;
+typedef struct OrtKeyValuePairs OrtKeyValuePairs;
+typedef struct OrtLogger OrtLogger;
+typedef struct OrtLoopKernelHelper OrtLoopKernelHelper;
+typedef struct OrtLoraAdapter OrtLoraAdapter;
+typedef struct OrtMIGraphXProviderOptions OrtMIGraphXProviderOptions;
+typedef struct OrtMapTypeInfo OrtMapTypeInfo;
+typedef struct OrtMemoryDevice OrtMemoryDevice;
+typedef struct OrtMemoryInfo OrtMemoryInfo;
+typedef struct OrtModel OrtModel;
+typedef struct OrtModelCompilationOptions OrtModelCompilationOptions;
+typedef struct OrtModelEditorApi OrtModelEditorApi;
+typedef struct OrtModelMetadata OrtModelMetadata;
+typedef struct OrtNode OrtNode;
+typedef struct OrtNodeComputeContext OrtNodeComputeContext;
+typedef struct OrtNodeFusionOptions OrtNodeFusionOptions;
+typedef struct OrtOp OrtOp;
+typedef struct OrtOpAttr OrtOpAttr;
+typedef struct OrtOpSchema OrtOpSchema;
+typedef struct OrtOpSchemaTypeConstraint OrtOpSchemaTypeConstraint;
+typedef struct OrtOpenVINOProviderOptions OrtOpenVINOProviderOptions;
+typedef struct OrtOptionalTypeInfo OrtOptionalTypeInfo;
+typedef struct OrtPrepackedWeightsContainer OrtPrepackedWeightsContainer;
+typedef struct OrtProfilingEvent OrtProfilingEvent;
+typedef struct OrtProfilingEventsContainer OrtProfilingEventsContainer;
+typedef struct OrtROCMProviderOptions OrtROCMProviderOptions;
+typedef struct OrtRunOptions OrtRunOptions;
+typedef struct OrtScanKernelHelper OrtScanKernelHelper;
+typedef struct OrtSequenceTypeInfo OrtSequenceTypeInfo;
+typedef struct OrtSession OrtSession;
+typedef struct OrtSessionOptions OrtSessionOptions;
+typedef struct OrtShapeInferContext OrtShapeInferContext;
+typedef struct OrtSharedPrePackedWeightCache OrtSharedPrePackedWeightCache;
+typedef struct OrtStatus OrtStatus;
+typedef struct OrtSyncStream OrtSyncStream;
+typedef struct OrtSyncStreamImpl OrtSyncStreamImpl;
+typedef struct OrtTensorRTProviderOptions OrtTensorRTProviderOptions;
+typedef struct OrtTensorRTProviderOptionsV2 OrtTensorRTProviderOptionsV2;
+typedef struct OrtTensorTypeAndShapeInfo OrtTensorTypeAndShapeInfo;
+typedef struct OrtThreadPoolCallbacksConfig OrtThreadPoolCallbacksConfig;
+typedef struct OrtThreadingOptions OrtThreadingOptions;
+typedef struct OrtTrainingApi OrtTrainingApi;
+typedef struct OrtTypeInfo OrtTypeInfo;
+typedef struct OrtValue OrtValue;
+typedef struct OrtValueInfo OrtValueInfo;
+typedef OrtStatus* OrtStatusPtr;
+
+/* Enumerations and callbacks that only unbuilt slots use. */
+typedef int OrtCompiledModelCompatibility;
+typedef int OrtExecutionProviderDevicePolicy;
+typedef int OrtExternalMemoryHandleType;
+typedef int OrtExternalSemaphoreType;
+typedef int OrtHardwareDeviceType;
+typedef int OrtOpAttrType;
+typedef int OrtProfilingEventCategory;
+typedef int OrtSparseFormat;
+typedef int OrtSparseIndicesFormat;
+typedef void (*EpSelectionDelegate)(void);
+typedef void (*OrtCustomCreateThreadFn)(void);
+typedef void (*OrtCustomJoinThreadFn)(void);
+typedef void (*OrtExperimentalFnPtr)(void);
+typedef void (*OrtGetInitializerLocationFunc)(void);
+typedef void (*OrtKernelCreateFunc)(void);
+typedef void (*OrtWriteBufferFunc)(void);
+typedef void (*RunAsyncCallbackFn)(void);
+
+typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel severity, const char* category, const char* log_id, const char* location, const char* message);
+
+/* `version` is the ORT_API_VERSION that the allocator was built for. Members after Info may be null. */
+struct OrtAllocator {
+  uint32_t version;
+  void* (*Alloc)(OrtAllocator* self, size_t bytes);
+  void (*Free)(OrtAllocator* self, void* memory);
+  const OrtMemoryInfo* (*Info)(const OrtAllocator* self);
+  void* (*Reserve)(OrtAllocator* self, size_t bytes);
+  OrtStatus* (*GetStats)(const OrtAllocator* self, OrtKeyValuePairs** statistics);
+  void* (*AllocOnStream)(OrtAllocator* self, size_t bytes, OrtSyncStream* stream);
+  OrtStatus* (*Shrink)(OrtAllocator* self);
+};
+
+#define ORTOLAN_SLOT(result, name, parameters) result(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+
+struct OrtApi {
+#define ORTOLAN_TABLE_OrtApi
+#include "abi_slots.def"
+#undef ORTOLAN_TABLE_OrtApi
+};
+
+struct OrtModelEditorApi {
+#define ORTOLAN_TABLE_OrtModelEditorApi
+#include "abi_slots.def"
+#undef ORTOLAN_TABLE_OrtModelEditorApi
+};
+
+struct OrtCompileApi {
+#define ORTOLAN_TABLE_OrtCompileApi
+#include "abi_slots.def"
+#undef ORTOLAN_TABLE_OrtCompileApi
+};
+
+struct OrtInteropApi {
+#define ORTOLAN_TABLE_OrtInteropApi
+#include "abi_slots.def"
+#undef ORTOLAN_TABLE_OrtInteropApi
+};
+
+struct OrtEpApi {
+#define ORTOLAN_TABLE_OrtEpApi
+#include "abi_slots.def"
+#undef ORTOLAN_TABLE_OrtEpApi
+};
+
+#undef ORTOLAN_SLOT
+
+typedef struct OrtApiBase {
+  /* Null if `version` is newer than the library. */
+  const OrtApi* (*GetApi)(uint32_t version);
+  const char* (*GetVersionString)(void);
+} OrtApiBase;
+
+__attribute__((visibility("default"))) const OrtApiBase* OrtGetApiBase(void);
+__attribute__((visibility("default"))) OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options, int use_arena);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

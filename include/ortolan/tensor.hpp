@@ -1,0 +1,160 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <ranges>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "api.hpp"
+
+namespace ortolan {
+
+// Numbered as in the C ABI.
+enum class Type { Float32 = 1, Uint8, Int8, Uint16, Int16, Int32, Int64, Bool = 9, Float16, Float64, Uint32, Uint64, BFloat16 = 16 };
+
+// The bits of the 16-bit floats.
+enum class Float16 : uint16_t {};
+enum class BFloat16 : uint16_t {};
+
+using Shape = std::vector<int64_t>;
+
+template <class T>
+consteval Type type_of() {
+  if constexpr (std::is_same_v<T, bool>) {
+    return Type::Bool;
+  } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
+    return sizeof(T) == 1 ? Type::Int8 : sizeof(T) == 2 ? Type::Int16 : sizeof(T) == 4 ? Type::Int32 : Type::Int64;
+  } else if constexpr (std::is_integral_v<T>) {
+    return sizeof(T) == 1 ? Type::Uint8 : sizeof(T) == 2 ? Type::Uint16 : sizeof(T) == 4 ? Type::Uint32 : Type::Uint64;
+  } else if constexpr (std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>) {
+    return std::is_same_v<T, Float16> ? Type::Float16 : Type::BFloat16;
+  } else {
+    static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>, "not an element type");
+    return std::is_same_v<T, float> ? Type::Float32 : Type::Float64;
+  }
+}
+
+inline std::string to_string(Type type) {
+  constexpr std::array kNames = {"undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string",
+                                 "bool", "float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"};
+  const auto number = static_cast<size_t>(type);
+  return number < kNames.size() ? kNames[number] : "type " + std::to_string(number);
+}
+
+inline std::string to_string(const Shape& shape) {
+  std::string text;
+  for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+inline size_t size_of(Type type) {
+  constexpr std::array<size_t, 17> kSizes = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8, 0, 0, 2};
+  const auto number = static_cast<size_t>(type);
+  if (number >= kSizes.size() || kSizes[number] == 0) throw TypeError("tensors of " + to_string(type) + " are not supported");
+  return kSizes[number];
+}
+
+inline size_t element_count(const Shape& shape) {
+  int64_t count = 1;
+  for (const int64_t size : shape) {
+    if (size < 0 || (size > 0 && count > (int64_t{1} << 48) / size)) throw ShapeError("there is no tensor of the shape " + to_string(shape));
+    count *= size;
+  }
+  return static_cast<size_t>(count);
+}
+
+// A dense, row-major tensor. It can be moved but not copied.
+class Tensor {
+ public:
+  // Owns a copy of the values.
+  template <std::ranges::contiguous_range Range>
+  static Tensor copy(const Range& values, const Shape& shape, const Api& api = {}) {
+    check_count(std::ranges::size(values), shape);
+    Tensor tensor = allocate(type_of<std::ranges::range_value_t<Range>>(), shape, api);
+    std::ranges::copy(values, static_cast<std::ranges::range_value_t<Range>*>(tensor.data_));
+    return tensor;
+  }
+
+  // Uses the caller's memory, which must outlive the tensor. A temporary container is refused, and const values stay const.
+  template <std::ranges::contiguous_range Range>
+    requires std::ranges::borrowed_range<Range>
+  static Tensor borrow(Range&& values, const Shape& shape, const Api& api = {}) {
+    using T = std::ranges::range_value_t<Range>;
+    const size_t count = std::ranges::size(values);
+    check_count(count, shape);
+    const detail::Owner<OrtMemoryInfo> cpu(api.get<OrtMemoryInfo*>(&OrtApi::CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault), api->ReleaseMemoryInfo);
+    Tensor tensor(api.get<OrtValue*>(&OrtApi::CreateTensorWithDataAsOrtValue, cpu.get(), const_cast<T*>(std::ranges::data(values)), count * sizeof(T),
+                                     shape.data(), shape.size(), static_cast<ONNXTensorElementDataType>(type_of<T>())), api);
+    tensor.is_read_only_ = std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
+    return tensor;
+  }
+
+  static Tensor zeros(Type type, const Shape& shape, const Api& api = {}) {
+    Tensor tensor = allocate(type, shape, api);
+    std::ranges::fill(tensor.mutable_bytes(), std::byte{0});
+    return tensor;
+  }
+
+  // Takes over a raw value.
+  explicit Tensor(OrtValue* value, const Api& api = {}) : handle_(value, api->ReleaseValue) {
+    const detail::Owner<OrtTensorTypeAndShapeInfo> info(api.get<OrtTensorTypeAndShapeInfo*>(&OrtApi::GetTensorTypeAndShape, value), api->ReleaseTensorTypeAndShapeInfo);
+    type_ = static_cast<Type>(api.get<ONNXTensorElementDataType>(&OrtApi::GetTensorElementType, info.get()));
+    shape_.resize(api.get<size_t>(&OrtApi::GetDimensionsCount, info.get()));
+    api.check(api->GetDimensions(info.get(), shape_.data(), shape_.size()));
+    size_ = element_count(shape_);
+    data_ = api.get<void*>(&OrtApi::GetTensorMutableData, value);
+  }
+
+  Type type() const noexcept { return type_; }
+  const Shape& shape() const noexcept { return shape_; }
+  // The number of elements, which is zero once the tensor has been moved from.
+  size_t size() const noexcept { return handle_ ? size_ : 0; }
+
+  // These are not offered on a temporary, whose memory would be gone before it could be read.
+  template <class T>
+  std::span<const T> data() const& {
+    if (type_of<T>() != type_) throw TypeError("the tensor holds " + to_string(type_) + ", not " + to_string(type_of<T>()));
+    return {static_cast<const T*>(data_), size()};
+  }
+  template <class T>
+  void data() const&& = delete;
+
+  template <class T>
+  std::span<T> mutable_data() & {
+    return {reinterpret_cast<T*>(mutable_bytes().data()), data<T>().size()};
+  }
+
+  std::span<const std::byte> bytes() const& { return {static_cast<const std::byte*>(data_), size() * size_of(type_)}; }
+  void bytes() const&& = delete;
+
+  std::span<std::byte> mutable_bytes() & {
+    if (is_read_only_) throw TypeError("the tensor borrows const values");
+    return {static_cast<std::byte*>(data_), bytes().size()};
+  }
+
+  OrtValue* raw() const noexcept { return handle_.get(); }
+
+ private:
+  static void check_count(size_t count, const Shape& shape) {
+    if (count == element_count(shape)) return;
+    throw ShapeError("the shape " + to_string(shape) + " needs " + std::to_string(element_count(shape)) + " values, but got " + std::to_string(count));
+  }
+
+  static Tensor allocate(Type type, const Shape& shape, const Api& api) {
+    element_count(shape);
+    auto* allocator = api.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
+    return Tensor(api.get<OrtValue*>(&OrtApi::CreateTensorAsOrtValue, allocator, shape.data(), shape.size(), static_cast<ONNXTensorElementDataType>(type)), api);
+  }
+
+  detail::Owner<OrtValue> handle_;
+  Type type_;
+  Shape shape_;
+  size_t size_;
+  void* data_;
+  bool is_read_only_ = false;
+};
+
+}  // namespace ortolan

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/memory.h"
+
+namespace ortolan::engine {
+
+// A whole file, mapped for reading. The mapping lasts as long as any copy of `memory`.
+struct MappedFile {
+  Memory memory;
+  size_t size = 0;
+
+  std::string_view text() const { return {reinterpret_cast<const char*>(memory.get()), size}; }
+};
+
+MappedFile map_file(const std::string& path);
+
+// Writes `stem` + `suffix`, with a number between them if that name is taken, and returns the path.
+std::string write_new_file(const std::string& stem, std::string_view suffix, std::string_view contents);
+
+bool is_mapped_file(const Memory& owner);
+
+// If `owner` is a mapped file, takes the given part of it out of the resident set. It can still be read afterwards.
+void release_file_pages(const Memory& owner, const std::byte* start, size_t bytes);
+
+}  // namespace ortolan::engine

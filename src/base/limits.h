@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Every limit that a user can meet. docs/limits.md repeats them.
+namespace ortolan::engine::limits {
+
+inline constexpr size_t kRank = 64;
+
+// No address space is larger, and byte counts and strides below it cannot overflow.
+inline constexpr int64_t kElements = int64_t{1} << 48;
+
+// Kernel sizes, strides, dilations and pads of a sliding window.
+inline constexpr int64_t kWindowAttribute = int64_t{1} << 24;
+
+// Graphs within attributes, and types within types.
+inline constexpr int kNesting = 64;
+
+// Constant folding leaves a node alone if its result outgrows its inputs by more than this.
+inline constexpr int64_t kFoldingGrowthBytes = int64_t{4} << 20;
+
+inline constexpr int kThreads = 1024;
+
+}  // namespace ortolan::engine::limits

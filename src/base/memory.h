@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace ortolan::engine {
+
+// A cache line, and the widest vector.
+inline constexpr size_t kAlignment = 64;
+
+// Shared ownership of bytes, wherever they came from.
+using Memory = std::shared_ptr<std::byte>;
+
+// A source of memory. What it hands out stays valid after it is gone. Failure is an exception.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  virtual Memory allocate(size_t bytes) = 0;
+};
+
+// Aligned and uninitialized. Large blocks lie on huge pages, and go back to the system when released.
+Memory allocate(size_t bytes);
+
+// Like `allocate`, but a bounded pool recycles large blocks: fresh pages for an output can cost more than its arithmetic.
+Memory allocate_recycled(size_t bytes);
+
+// A block that is reused from run to run, and replaced when it is too small.
+class GrowingBlock {
+ public:
+  // Growth discards the contents. A null allocator means our own memory.
+  std::byte* reserve(size_t bytes, Allocator* allocator) {
+    if (bytes > capacity_ || start_ == nullptr) grow(bytes, allocator);
+    return start_;
+  }
+
+  std::byte* data() const { return start_; }
+
+ private:
+  void grow(size_t bytes, Allocator* allocator);
+
+  Memory memory_;
+  std::byte* start_ = nullptr;
+  size_t capacity_ = 0;
+};
+
+}  // namespace ortolan::engine

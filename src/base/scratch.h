@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "base/integers.h"
+#include "base/memory.h"
+
+namespace ortolan::engine {
+
+// Separate memory for each member of a team.
+template <class T>
+struct PerMember {
+  std::byte* start = nullptr;
+  int64_t stride = 0;
+
+  T* operator[](int member) const { return reinterpret_cast<T*>(start + member * stride); }
+};
+
+// Aligned, uninitialized memory for the length of one step. The next step gets the same memory again.
+class Scratch {
+ public:
+  template <class T>
+  T* take(int64_t count) {
+    if (taken_ == blocks_.size()) blocks_.emplace_back();
+    return reinterpret_cast<T*>(blocks_[taken_++].reserve(checked_mul(count, sizeof(T)), allocator));
+  }
+
+  template <class T>
+  PerMember<T> take_for_each(int members, int64_t count) {
+    // A spare line between members keeps the hardware prefetcher of one off the data of the next.
+    const int64_t stride = checked_add(checked_mul(count, sizeof(T)), 3 * kAlignment) / kAlignment * kAlignment;
+    return {take<std::byte>(checked_mul(stride, members)), stride};
+  }
+
+  void next_step() { taken_ = 0; }
+
+  // Null means our own memory.
+  Allocator* allocator = nullptr;
+
+ private:
+  std::vector<GrowingBlock> blocks_;
+  size_t taken_ = 0;
+};
+
+}  // namespace ortolan::engine

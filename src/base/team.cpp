@@ -1,0 +1,150 @@
+#include "base/team.h"
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+#include <utility>
+
+#include "base/cpu.h"
+
+namespace ortolan::engine {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// Long enough to bridge the serial steps of a run, and the gap between two runs that follow each other.
+constexpr auto kHelperPatience = 300us;
+// Longer than a chunk. A caller that waits longer frees its core for the helper that it is waiting for.
+constexpr auto kCallerPatience = 400us;
+
+template <class Done>
+bool spin_until(Clock::duration patience, const Done& done) {
+  const auto start = Clock::now();
+  while (true) {
+    for (int i = 0; i < 64; ++i) {
+      if (done()) return true;
+      cpu_relax();
+    }
+    const auto waited = Clock::now() - start;
+    if (waited >= patience) return false;
+    if (waited > 20us) std::this_thread::yield();  // the other side may be waiting for this very core
+  }
+}
+
+}  // namespace
+
+int64_t Team::Share::claim(bool front) {
+  uint64_t seen = range.load(std::memory_order_relaxed);
+  while (true) {
+    const auto begin = static_cast<int64_t>(seen >> 32);
+    const auto end = static_cast<int64_t>(seen & 0xffffffff);
+    if (begin >= end) return -1;
+    if (range.compare_exchange_weak(seen, front ? seen + (uint64_t{1} << 32) : seen - 1, std::memory_order_acquire)) {
+      return front ? begin : end - 1;
+    }
+  }
+}
+
+Team::Team(int threads, bool spin) : shares_(std::max(threads, 1)), spin_(spin) {}
+
+Team::~Team() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+    ++job_number_;
+  }
+  job_posted_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void Team::for_each(int64_t chunks, Work work) {
+  const int free_cores = size() + 1 - std::max(callers_.load(std::memory_order_relaxed), 1);
+  const auto members = static_cast<int>(std::min<int64_t>(free_cores, chunks));
+  if (members <= 1 || chunks > std::numeric_limits<int32_t>::max() || busy_.exchange(true, std::memory_order_acquire)) {
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) work(chunk, 0);
+    return;
+  }
+  const auto leave = [](std::atomic<bool>* busy) { busy->store(false, std::memory_order_release); };
+  const std::unique_ptr<std::atomic<bool>, decltype(leave)> turn(&busy_, leave);
+  share_out(chunks, members, work);
+  take_chunks(0);
+  wait_for_helpers();
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+int64_t Team::chunks_for(int64_t most, double cycles) const {
+  // Below the smallest, handing work over costs more than it saves. Above the largest, the last chunk keeps others waiting.
+  constexpr double kSmallest = 8'000;
+  constexpr double kLargest = 250'000;
+  if (size() == 1) return 1;
+  const double wanted = std::min(cycles / kSmallest, std::max(cycles / kLargest, 6.0 * size()));
+  const auto chunks = static_cast<int64_t>(std::clamp(wanted, 1.0, 1e6));
+  return std::min(most, chunks > size() ? chunks / size() * size() : chunks);
+}
+
+void Team::share_out(int64_t chunks, int members, const Work& work) {
+  while (std::ssize(helpers_) < members - 1) {
+    helpers_.emplace_back(&Team::help, this, static_cast<int>(helpers_.size()) + 1, job_number_.load());
+  }
+  work_ = &work;
+  members_.store(members, std::memory_order_relaxed);
+  unfinished_.store(chunks, std::memory_order_relaxed);
+  for (int member = 0; member < members; ++member) {
+    const Range part = part_of(chunks, members, member);
+    shares_[member].range.store(static_cast<uint64_t>(part.begin) << 32 | part.end, std::memory_order_release);
+  }
+  ++job_number_;
+  if (sleepers_ > 0) {
+    const std::scoped_lock lock(mutex_);
+    job_posted_.notify_all();
+  }
+}
+
+void Team::take_chunks(int member) {
+  // Holding an unfinished chunk keeps its job alive, so `work_` is read only after a claim.
+  int64_t finished = 0;
+  const int members = members_.load(std::memory_order_relaxed);
+  for (int step = 0; step < members && member < members; ++step) {
+    Share& share = shares_[(member + step) % members];
+    for (int64_t chunk = share.claim(step == 0); chunk >= 0; chunk = share.claim(step == 0)) {
+      try {
+        (*work_)(chunk, member);
+      } catch (...) {
+        const std::scoped_lock lock(mutex_);
+        if (!failure_) failure_ = std::current_exception();
+      }
+      ++finished;
+    }
+  }
+  if (finished > 0 && unfinished_.fetch_sub(finished) == finished && caller_asleep_) {
+    const std::scoped_lock lock(mutex_);
+    job_done_.notify_one();
+  }
+}
+
+void Team::wait_for_helpers() {
+  const auto done = [&] { return unfinished_ == 0; };
+  if (done() || spin_until(kCallerPatience, done)) return;
+  std::unique_lock lock(mutex_);
+  caller_asleep_ = true;
+  job_done_.wait(lock, done);
+  caller_asleep_ = false;
+}
+
+void Team::help(int member, uint64_t seen) {
+  const FloatMode mode(FloatMode::kKeep);
+  const auto posted = [&] { return job_number_ != seen; };
+  while (!closing_) {
+    if (!spin_ || !spin_until(kHelperPatience, posted)) {
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      job_posted_.wait(lock, [&] { return posted() || closing_; });
+      --sleepers_;
+    }
+    seen = job_number_;
+    take_chunks(member);
+  }
+}
+
+}  // namespace ortolan::engine

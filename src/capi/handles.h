@@ -1,0 +1,66 @@
+#pragma once
+
+#include "capi/boundary.h"
+#include "session/session.h"
+
+// What the C API's opaque pointers point to.
+
+struct OrtEnv {
+  std::shared_ptr<ortolan::engine::Environment> environment;
+  int references = 0;
+};
+
+struct OrtMemoryInfo {
+  std::string name = "Cpu";
+  OrtAllocatorType allocator_type = OrtDeviceAllocator;
+  int id = 0;
+  OrtMemType memory_type = OrtMemTypeDefault;
+
+  bool operator==(const OrtMemoryInfo&) const = default;
+};
+
+struct OrtValue {
+  ortolan::engine::Tensor tensor;
+};
+
+struct OrtTensorTypeAndShapeInfo {
+  ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+  bool has_shape = false;
+  std::vector<ortolan::engine::DeclaredDim> dims;
+};
+
+struct OrtTypeInfo {
+  ONNXType kind;
+  OrtTensorTypeAndShapeInfo tensor;
+};
+
+struct OrtSessionOptions : ortolan::engine::SessionOptions {};
+
+struct OrtRunOptions {
+  std::atomic<bool> terminate = false;
+  std::string tag;
+};
+
+struct OrtSession : ortolan::engine::Session {
+  using Session::Session;
+};
+
+struct OrtModelMetadata : ortolan::engine::Metadata {};
+
+namespace ortolan::engine {
+
+// The C API numbers three element types differently from model files.
+ONNXTensorElementDataType to_api(ElementType type);
+ElementType from_api(ONNXTensorElementDataType type);
+
+OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor);
+OrtTypeInfo info_of(const ValueInfo& value);
+
+const OrtMemoryInfo& cpu_memory_info();
+// Memory that goes back to a caller's allocator.
+Memory allocate_from(OrtAllocator& allocator, size_t bytes);
+// The caller frees the result with the same allocator.
+void* allocate_for_caller(OrtAllocator& allocator, size_t bytes);
+char* copy_for_caller(OrtAllocator& allocator, std::string_view text);
+
+}  // namespace ortolan::engine

@@ -1,0 +1,192 @@
+#include "graph/graph.h"
+
+#include "tensor/copy.h"
+#include "tensor/widen.h"
+
+namespace ortolan::engine {
+namespace {
+
+constexpr int64_t kLargestSharedConstant = 64;
+
+}  // namespace
+
+std::vector<const Fact*> Node::input_facts() const {
+  std::vector<const Fact*> facts;
+  facts.reserve(inputs.size());
+  for (const Value* input : inputs) facts.push_back(input ? &input->fact : nullptr);
+  return facts;
+}
+
+std::optional<double> Value::scalar() const {
+  if (!constant || constant->packed || constant->count() != 1) return std::nullopt;
+  return to_vector<double>(*constant)[0];
+}
+
+std::string to_text(const Origin& origin) {
+  return format("{} node {}", origin.op_type, origin.name.empty() ? format("#{}", origin.position) : quote(origin.name));
+}
+
+std::string describe(const Origins& origins, const Operator& op) {
+  if (origins.empty()) return std::string(op.name());
+  std::vector<std::string> labels;
+  for (const auto& origin : origins) labels.push_back(to_text(*origin));
+  return labels.size() == 1 ? labels[0] : format("{} (fused with {})", labels[0], join(std::span(labels).subspan(1)));
+}
+
+Graph Graph::clone() const {
+  Graph twin;
+  twin.symbols = symbols;
+  twin.assumptions = assumptions;
+  twin.late_symbols_ = late_symbols_;
+  std::unordered_map<const Value*, Value*> twins = {{nullptr, nullptr}};
+  const auto twin_of = [&](const Value* value) {
+    const auto [entry, is_new] = twins.try_emplace(value);
+    if (is_new) entry->second = twin.constant(*value->constant);
+    return entry->second;
+  };
+  for (const Value* input : inputs_) twins[input] = twin.add_input(input->fact);
+  for (const Node& node : nodes_) {
+    Node& copy = twin.nodes_.emplace_back(node);
+    copy.position = std::prev(twin.nodes_.end());
+    for (Value*& input : copy.inputs) {
+      input = twin_of(input);
+      if (input) input->users.push_back(&copy);
+    }
+    for (Value*& output : copy.outputs) {
+      Value& value = twin.values_.emplace_back();
+      value.fact = output->fact;
+      value.producer = &copy;
+      twins[output] = &value;
+      output = &value;
+    }
+  }
+  for (const Value* output : outputs_) twin.add_output(twin_of(output));
+  return twin;
+}
+
+Value* Graph::add_input(Fact fact) {
+  inputs_.push_back(&values_.emplace_back());
+  inputs_.back()->fact = std::move(fact);
+  return inputs_.back();
+}
+
+void Graph::add_output(Value* value) {
+  outputs_.push_back(value);
+  ++value->output_uses;
+}
+
+Value* Graph::constant(Tensor tensor) {
+  Value** shared = nullptr;
+  if (tensor.count() <= kLargestSharedConstant && !tensor.packed) {
+    Team alone(1);
+    tensor = dense_copy(tensor, alone);  // it stays in the table after the file is gone
+    std::string key = format("{}{}", tensor.type, tensor.shape);
+    if (tensor.count() > 0) key.append(tensor.as<char>(), tensor.bytes());
+    shared = &small_constants_[key];
+    if (*shared != nullptr) return *shared;
+  }
+  Value& value = values_.emplace_back();
+  value.fact = Fact::of(value.constant.emplace(std::move(tensor)));
+  if (shared != nullptr) *shared = &value;
+  return &value;
+}
+
+Node& Graph::insert(Node* before, OperatorPtr op, std::vector<Value*> inputs, Origins origins, size_t output_count) {
+  const auto position = nodes_.emplace(before ? before->position : nodes_.end());
+  Node& node = *position;
+  node = {std::move(op), std::move(inputs), {}, std::move(origins), {}, position};
+  for (Value* input : node.inputs) {
+    if (input) input->users.push_back(&node);
+  }
+  while (node.outputs.size() < output_count) {
+    node.outputs.push_back(&values_.emplace_back());
+    node.outputs.back()->producer = &node;
+  }
+  infer(node);
+  return node;
+}
+
+void Graph::infer(Node& node) {
+  const std::vector<const Fact*> inputs = node.input_facts();
+  std::vector<Fact*> outputs;
+  outputs.reserve(node.outputs.size());
+  for (Value* output : node.outputs) outputs.push_back(&output->fact);
+  Inference inference{{inputs, outputs}, assumptions};
+  try {
+    node.op->infer_types(inference);
+    apply_shape_rule(*node.op, inference);
+  } catch (const Error& error) {
+    throw error.within(describe(node.origins, *node.op));
+  }
+  for (Fact* output : outputs) {
+    if (!output->shape) continue;
+    for (Dim& dim : *output->shape) {
+      if (dim.is_unknown()) dim = Dim::late_symbol(late_symbols_++);
+    }
+  }
+}
+
+std::optional<Packing> Graph::packing_of(const Node& node) {
+  const std::vector<const Fact*> inputs = node.input_facts();
+  return node.op->packing({{inputs, {}}, assumptions});
+}
+
+void Graph::set_input(Node& node, size_t input, Value* value) {
+  std::vector<Node*> orphans;
+  value->users.push_back(&node);
+  drop_use(std::exchange(node.inputs[input], value), &node, orphans);
+  erase_orphans(std::move(orphans));
+}
+
+void Graph::replace(Value* old, Value* replacement) {
+  if (old == replacement) return;
+  for (Node* user : old->users) {
+    *std::ranges::find(user->inputs, old) = replacement;
+    replacement->users.push_back(user);
+  }
+  old->users.clear();
+  if (old->output_uses > 0) std::ranges::replace(outputs_, old, replacement);
+  replacement->output_uses += std::exchange(old->output_uses, 0);
+  if (old->producer) erase_if_unused(*old->producer);
+}
+
+void Graph::drop_use(Value* value, const Node* user, std::vector<Node*>& orphans) {
+  if (value == nullptr) return;
+  *std::ranges::find(value->users, user) = value->users.back();
+  value->users.pop_back();
+  if (value->use_count() > 0) return;
+  if (value->producer) orphans.push_back(value->producer);
+  if (value->constant && value->constant->count() > kLargestSharedConstant) {
+    value->fact.data = nullptr;
+    value->constant.reset();
+  }
+}
+
+void Graph::erase_orphans(std::vector<Node*> orphans) {
+  while (!orphans.empty()) {
+    Node& node = *orphans.back();
+    orphans.pop_back();
+    if (node.is_erased() || std::ranges::any_of(node.outputs, [](const Value* v) { return v->use_count() > 0; })) continue;
+    for (Value* input : node.inputs) drop_use(input, &node, orphans);
+    node.op = nullptr;
+    erased_.splice(erased_.end(), nodes_, node.position);
+  }
+}
+
+void Graph::erase_if_unused(Node& node) { erase_orphans({&node}); }
+void Graph::erase_unused() { erase_orphans(nodes()); }
+
+std::vector<Node*> Graph::nodes() {
+  std::vector<Node*> snapshot;
+  for (Node& node : nodes_) snapshot.push_back(&node);
+  return snapshot;
+}
+
+Node& Builder::add_node(OperatorPtr op, std::vector<Value*> inputs, size_t output_count) {
+  return graph.insert(before_, std::move(op), std::move(inputs), origins_, output_count);
+}
+
+Value* Builder::scalar(ElementType type, double value) const { return graph.constant(scalar_tensor(type, value)); }
+Value* Builder::integers(const Shape& values) const { return graph.constant(integer_tensor(values)); }
+
+}  // namespace ortolan::engine

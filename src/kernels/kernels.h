@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "kernels/vector_program.h"
+#include "kernels/winograd_scheme.h"
+
+// The contracts of the SIMD kernels. Strides count floats. No kernel touches memory outside what its arguments describe.
+namespace ortolan::engine {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// Six rows by two vectors fill AVX2's 16 registers, and six by four fill 32.
+inline constexpr int kTileRows = 6;
+
+// What happens to a sum while it is still in a register: clamp(sum + bias[column] + addend[row, column]).
+struct Finish {
+  const float* bias = nullptr;
+  const float* addend = nullptr;  // may be the output itself
+  int64_t addend_stride = 0;
+  float low = -kInfinity;
+  float high = kInfinity;
+};
+
+// c[row, column] = finish(sum over tap and k of a(row, tap)[k] * b[tap * depth + k, column])
+struct Product {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  int64_t taps = 1;
+
+  // a(row, tap) is a_table[row * taps + tap] if there is a table, and a + row * a_stride + tap * tap_stride if not.
+  const float* a = nullptr;
+  int64_t a_stride = 0;
+  int64_t tap_stride = 0;
+  const float* const* a_table = nullptr;
+
+  const float* b = nullptr;  // as `pack` writes it
+  bool b_is_cached = false;  // otherwise it is prefetched one panel ahead
+
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  Finish finish = {};
+
+  // Independent products of one shape, without a table or an addend. Their b follow each other in memory.
+  int64_t batches = 1;
+  int64_t a_batch_stride = 0;
+  int64_t c_batch_stride = 0;
+};
+
+// One row of a sliding window over channels-last pixels. Column j, counted from the first tap of the first output pixel,
+// exists if first <= j < end, and lies at source + (j - first) * step.
+struct WindowRow {
+  const float* source;
+  int64_t first;
+  int64_t end;
+  const float* weights;  // [width][channels]
+};
+
+// One row of output pixels, in which each channel depends only on the same channel of the input.
+struct Sliding {
+  const WindowRow* rows = nullptr;
+  int64_t row_count = 0;
+  int width = 1;   // taps per window row: 1, or with at least `lanes` channels also 3, 5 or 7
+  int stride = 1;  // columns between output pixels: 1, or with a width above 1 also 2
+  int64_t step = 0;
+  int64_t pixels = 0;
+  int64_t channels = 0;
+  float* out = nullptr;
+  int64_t out_step = 0;
+  Finish finish = {};  // without an addend
+};
+
+enum class Reduction { Sum, Max, Min };
+
+// The tile of output pixels that one Winograd transform yields.
+struct WinogradTile {
+  float* out;
+  int64_t row_stride;
+  int64_t column_stride;
+  int rows;  // fewer than the scheme's at the image's edges
+  int columns;
+  Finish finish;  // `addend_stride` goes from column to column
+  int64_t addend_row_stride;
+};
+
+struct Moments {
+  float mean;
+  float mean_remainder;  // what a float cannot hold of a mean far from zero
+  double variance;
+};
+
+struct Kernels {
+  const char* name;
+  int lanes;        // floats per vector
+  int panel_width;  // columns per packed panel
+
+  void (*multiply)(const Product&);
+
+  // Writes panels of `panel_width` columns, each row-major, the last one padded with zeros to whole vectors: in all,
+  // depth * round_up(columns, lanes) floats. The source need not be aligned.
+  void (*pack)(const void* source, int64_t depth, int64_t columns, int64_t depth_stride, int64_t column_stride, float* out);
+
+  // out[row, column] = source[column, row], for any 4-byte elements. The source need not be aligned.
+  void (*transpose)(const void* source, int64_t source_stride, void* out, int64_t out_stride, int64_t rows, int64_t columns);
+
+  void (*depthwise)(const Sliding&);
+  void (*max_pool)(const Sliding&);  // ignores NaN
+  void (*sum_pool)(const Sliding&);
+
+  // Both work on `channels` >= `lanes`, with point p of the transformed tile at points + p * point_stride.
+  // `winograd_input` returns false if it met a value that the transform would smear over the tile: NaN, infinite or huge.
+  bool (*winograd_input)(WinogradForm, const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
+  void (*winograd_output)(WinogradForm, const float* points, int64_t point_stride, int64_t channels, const WinogradTile&);
+
+  // out[i] = sum over j of factors[j] * sources[j][i], for a `count` of whole vectors.
+  void (*combine)(const float* const* sources, const float* factors, int terms, int64_t count, float* out);
+
+  // `out` may be the very memory of an input that has the same strides.
+  void (*run_program)(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns, float* out,
+                      int64_t out_stride);
+
+  // Max and Min propagate NaN.
+  float (*reduce_row)(Reduction, const float* x, int64_t count);
+  void (*reduce_columns)(Reduction, const float* x, int64_t stride, int64_t rows, int64_t columns, float* out);
+
+  // out = x * scale + bias, where bias may be null. Returns the largest result, ignoring NaN.
+  float (*scale_and_max)(const float* x, float scale, const float* bias, int64_t count, float* out);
+  // out = exp(x - largest). Returns the sum.
+  float (*exp_and_sum)(const float* x, float largest, int64_t count, float* out);
+  // out = x * scale + offset
+  void (*affine)(const float* x, float scale, float offset, int64_t count, float* out);
+
+  Moments (*moments)(const float* x, int64_t count, bool centred);
+  // out = (x - mean) * factor * scale + bias, where scale and bias may be null.
+  void (*normalize)(const float* x, const Moments&, float factor, const float* scale, const float* bias, int64_t count, float* out);
+
+  // Does nothing but multiply and add, as fast as a core can. Returns the number of operations.
+  int64_t (*saturate)(int64_t rounds);
+};
+
+}  // namespace ortolan::engine

@@ -1,0 +1,35 @@
+#include "kernels/simd/target.h"
+
+namespace ortolan::engine::ORTOLAN_TARGET {
+
+static_assert(kLanes == ORTOLAN_TARGET_LANES, "the compiler flags did not select the intended Highway target");
+
+V load_first(const float* from, int64_t count, V rest) { return hn::LoadNOr(rest, kF, from, count); }
+void store_first(V value, float* to, int64_t count) { hn::StoreN(value, kF, to, count); }
+
+extern const Kernels kTable;
+constinit const Kernels kTable = {
+    .name = ORTOLAN_TARGET_NAME,
+    .lanes = kLanes,
+    .panel_width = kPanelWidth,
+    .multiply = multiply,
+    .pack = pack,
+    .transpose = transpose,
+    .depthwise = depthwise,
+    .max_pool = max_pool,
+    .sum_pool = sum_pool,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .combine = combine,
+    .run_program = run_program,
+    .reduce_row = reduce_row,
+    .reduce_columns = reduce_columns,
+    .scale_and_max = scale_and_max,
+    .exp_and_sum = exp_and_sum,
+    .affine = affine,
+    .moments = moments,
+    .normalize = normalize,
+    .saturate = saturate,
+};
+
+}  // namespace ortolan::engine::ORTOLAN_TARGET

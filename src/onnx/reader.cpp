@@ -1,0 +1,189 @@
+#include "onnx/reader.h"
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "onnx/tensor_reader.h"
+#include "onnx/wire.h"
+
+// The numbers in this file are the field numbers of the ONNX file format.
+namespace ortolan::engine {
+namespace {
+
+std::string canonical_domain(std::string domain) { return domain == "ai.onnx" ? "" : std::move(domain); }
+
+void read_tensor_type(std::string_view bytes, ValueInfo& info) {
+  int64_t type = 0;
+  std::string_view part;
+  for (Message m(bytes); m.next();) {
+    if (m.read(1, type) && type != 0) info.type = element_type_from(type);
+    if (!m.read(2, part)) continue;
+    info.shape.emplace();
+    for (Message dims(part); dims.next();) {
+      if (!dims.read(1, part)) continue;
+      DeclaredDim& dim = info.shape->emplace_back();
+      for (Message fields(part); fields.next();) fields.read(1, dim.size) || fields.read(2, dim.name);
+      dim.size = std::max<int64_t>(dim.size, -1);
+    }
+  }
+}
+
+ValueInfo read_value_info(std::string_view bytes) {
+  constexpr std::pair<uint32_t, ValueInfo::Kind> kKinds[] = {{1, ValueInfo::kTensor}, {4, ValueInfo::kSequence},     {5, ValueInfo::kMap},
+                                                             {7, ValueInfo::kOpaque}, {8, ValueInfo::kSparseTensor}, {9, ValueInfo::kOptional}};
+  ValueInfo info;
+  std::string_view type;
+  for (Message m(bytes); m.next();) m.read(1, info.name) || m.read(2, type);
+  for (Message m(type); m.next();) {
+    for (const auto& [field, kind] : kKinds) {
+      std::string_view part;
+      if (!m.read(field, part)) continue;
+      info.kind = kind;
+      if (kind == ValueInfo::kTensor) read_tensor_type(part, info);
+    }
+  }
+  return info;
+}
+
+class ModelReader {
+ public:
+  explicit ModelReader(TensorReader tensors) : tensors_(std::move(tensors)) {}
+
+  Model read(std::string_view bytes) {
+    Model model;
+    Metadata& metadata = model.metadata;
+    std::optional<std::string_view> graph;
+    std::string_view part;
+    for (Message m(bytes); m.next();) {
+      if (m.read(7, part)) graph = part;
+      if (m.read(8, part)) read_opset(part, model);
+      if (m.read(14, part)) metadata.custom.insert(read_entry(part));
+      m.read(1, model.ir_version) || m.read(2, metadata.producer) || m.read(4, metadata.domain) || m.read(5, metadata.version) || m.read(6, metadata.description);
+    }
+    check(graph.has_value(), ErrorCode::InvalidProtobuf, "it is not an ONNX model, or is truncated: it has no graph");
+    check(!model.opsets.empty() || model.ir_version < 3, ErrorCode::InvalidProtobuf, "it is truncated or damaged: it names no opset");
+    if (model.opsets.empty()) model.opsets[""] = 1;
+    model.graph = read_graph(*graph, 0);
+    metadata.graph_name = model.graph.name;
+    metadata.graph_description = model.graph.description;
+    return model;
+  }
+
+ private:
+  static void read_opset(std::string_view bytes, Model& model) {
+    std::string domain;
+    int64_t version = 0;
+    for (Message m(bytes); m.next();) m.read(1, domain) || m.read(2, version);
+    model.opsets[canonical_domain(domain)] = version;
+  }
+
+  ModelGraph read_graph(std::string_view bytes, int depth) {
+    check(depth <= limits::kNesting, ErrorCode::InvalidGraph, "graphs are nested past the limit of {}", limits::kNesting);
+    ModelGraph graph;
+    std::string_view part;
+    for (Message m(bytes); m.next();) {
+      if (m.read(1, part)) graph.nodes.push_back(read_node(part, depth));
+      if (m.read(5, part)) graph.initializers.push_back(tensors_.read(part));
+      if (m.read(11, part)) graph.inputs.push_back(read_value_info(part));
+      if (m.read(12, part)) graph.outputs.push_back(read_value_info(part));
+      check(!m.read(15, part), ErrorCode::NotImplemented, "sparse initializers are not supported");
+      m.read(2, graph.name) || m.read(10, graph.description);
+    }
+    return graph;
+  }
+
+  ModelNode read_node(std::string_view bytes, int depth) {
+    ModelNode node;
+    std::string_view part;
+    for (Message m(bytes); m.next();) {
+      if (m.read(5, part)) read_attribute(part, depth, node);
+      m.read(1, node.inputs) || m.read(2, node.outputs) || m.read(3, node.name) || m.read(4, node.op_type) || m.read(7, node.domain);
+    }
+    node.domain = canonical_domain(std::move(node.domain));
+    return node;
+  }
+
+  void read_attribute(std::string_view bytes, int depth, ModelNode& node) {
+    std::string name;
+    int64_t stated_kind = 0;
+    // The oldest files state no kind, and only the field that is there tells it.
+    int64_t seen_kind = 0;
+    float number = 0;
+    int64_t integer = 0;
+    std::string_view part;
+    std::vector<float> numbers;
+    std::vector<int64_t> integers;
+    std::vector<std::string> texts;
+    for (Message m(bytes); m.next();) {
+      const bool kinds[] = {m.read(2, number), m.read(3, integer), m.read(4, part), m.read(5, part), m.read(6, part), m.read(7, numbers), m.read(8, integers), m.read(9, texts)};
+      if (const bool* seen = std::ranges::find(kinds, true); seen != std::end(kinds)) seen_kind = seen - kinds + 1;
+      m.read(1, name) || m.read(20, stated_kind);
+    }
+    Attribute& value = node.attributes[name];
+    switch (stated_kind != 0 ? stated_kind : seen_kind) {
+      case 1: value = number; break;
+      case 2: value = integer; break;
+      case 3: value = std::string(part); break;
+      case 4: value = std::visit([](auto tensor) { return Attribute(std::move(tensor)); }, tensors_.read(part).value); break;
+      case 5: value = std::make_shared<const ModelGraph>(read_graph(part, depth + 1)); break;
+      case 6: value = std::move(numbers); break;
+      case 7: value = std::move(integers); break;
+      case 8: value = std::move(texts); break;
+      default: value = Unreadable{format("attributes of kind {} are not supported", stated_kind)};
+    }
+  }
+
+  TensorReader tensors_;
+};
+
+// What people get in place of a model, by its first bytes.
+std::string_view other_format(std::string_view bytes) {
+  const std::string_view text = bytes.substr(std::min(bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf"), bytes.size()));
+  if (bytes.empty()) return "empty";
+  if (is_git_lfs_pointer(text)) return "a Git LFS pointer (fetch the real file with `git lfs pull`)";
+  if (bytes.starts_with("PK\x03\x04")) return "a zip archive, perhaps a PyTorch checkpoint";
+  if (bytes.starts_with("\x1f\x8b")) return "compressed with gzip";
+  if (bytes.starts_with("GGUF")) return "a GGUF file";
+  if (bytes.starts_with("\x93NUMPY")) return "a NumPy array";
+  if (bytes.size() > 8 && bytes.substr(4, 4) == "ORTM") return "in the .ort format";
+  if (bytes.size() > 8 && bytes.substr(4, 4) == "TFL3") return "a TensorFlow Lite model";
+  if (bytes.size() > 10 && bytes.substr(5, 5) == std::string_view("\0\0\0{\"", 5)) return "a safetensors file";
+  if (text.starts_with("<!") || text.starts_with("<html")) return "a web page (did the download fail?)";
+  if (text.starts_with('{')) return "JSON text";
+  return {};
+}
+
+Model read_model(std::string_view bytes, TensorReader tensors) {
+  // Every ONNX writer starts with the IR version. Anything else gets a closer look first.
+  if (!bytes.starts_with('\x08')) {
+    const std::string_view other = other_format(bytes);
+    check(other.empty(), ErrorCode::InvalidProtobuf, "it is {}, not an ONNX model", other);
+  }
+  try {
+    return ModelReader(std::move(tensors)).read(bytes);
+  } catch (const protozero::exception& error) {
+    const bool ends_early = dynamic_cast<const protozero::end_of_buffer_exception*>(&error) != nullptr;
+    if (ends_early && bytes.starts_with('\x08')) fail(ErrorCode::InvalidProtobuf, "it is truncated: its {} bytes end in the middle of a field", bytes.size());
+    fail(ErrorCode::InvalidProtobuf, "it is not an ONNX model, or is damaged: its bytes are not valid protobuf");
+  }
+}
+
+}  // namespace
+
+Model read_model_file(const std::string& path) {
+  const MappedFile file = map_file(path);
+  try {
+    return read_model(file.text(), TensorReader(file.memory, path));
+  } catch (const Error& error) {
+    throw error.within(format("cannot load {}", quote(path)));
+  }
+}
+
+Model read_model_bytes(std::string_view bytes) {
+  try {
+    return read_model(bytes, TensorReader(nullptr, std::nullopt));
+  } catch (const Error& error) {
+    throw error.within("cannot load the model");
+  }
+}
+
+}  // namespace ortolan::engine

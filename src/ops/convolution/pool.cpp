@@ -1,0 +1,158 @@
+#include <cmath>
+
+#include "kernels/dispatch.h"
+#include "ops/convolution/window.h"
+#include "ops/registry.h"
+#include "tensor/widen.h"
+
+namespace ortolan::engine {
+namespace {
+
+class Pool : public Operator {
+ public:
+  Pool(std::string_view name, const Lowering& node) : Operator(name), window_(node) {
+    check(!window_.kernel.empty(), ErrorCode::InvalidGraph, "the attribute kernel_shape is missing");
+  }
+
+  void infer_shapes(Inference& node) const override {
+    const Dims& x = node.shape(0);
+    const Dims shape = window_.output_shape(x, x.size() > 1 ? x[1] : 0, Dims(window_.kernel.begin(), window_.kernel.end()));
+    for (Fact* output : node.outputs) output->shape = shape;
+  }
+
+  void arrange(Arrangement& node) const override {
+    arrange_channels_last(node);
+    node.outputs.back()->strides = node.out().strides;
+  }
+
+ protected:
+  Window resolve(const Execution& node) const { return window_.resolve(node.in(0).shape, node.out().shape, window_.kernel.data()); }
+
+  // `then` gets each finished piece of a line.
+  static void slide(const Window& window, void (*kernel)(const Sliding&), Execution& node, FunctionRef<void(int64_t line, Range pixels, float* out)> then) {
+    const Pixels input = Pixels::of(node.in(0));
+    const int64_t channels = node.out().shape[1];
+    const auto line_at = [&](int64_t line) { return Pixels{input.at(line * window.last().in), input.stride}; };
+    for_line_pieces(window, channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
+      Sliding sliding = describe_line(window, line, pixels, line_at, channels, nullptr, rows);
+      sliding.out = node.out().as<float>() + (line * window.last().out + pixels.begin) * channels;
+      sliding.out_step = channels;
+      kernel(sliding);
+      then(line, pixels, sliding.out);
+    });
+  }
+
+  WindowAttributes window_;
+};
+
+class MaxPool final : public Pool {
+ public:
+  explicit MaxPool(const Lowering& node) : Pool("MaxPool", node), column_major_(node.flag("storage_order")) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(0, kFloats | TypeSet{ElementType::Int8, ElementType::Uint8});
+    node.outputs.back()->type = ElementType::Int64;
+    node.out().type = node.in(0).type;
+  }
+
+  void run(Execution& node) const override {
+    if (node.outputs.size() > 1 || node.in(0).type != ElementType::Float) return run_with_indices(resolve(node), node);
+    slide(resolve(node), kernels().max_pool, node, [](int64_t, Range, float*) {});
+  }
+
+ private:
+  void run_with_indices(const Window& window, Execution& node) const {
+    const Tensor& x = node.in(0);
+    const WindowAxis& last = window.last();
+    const int64_t channels = x.shape[1];
+    const int64_t size = element_size(x.type);
+    const int64_t stride = *row_stride(x.shape, x.strides, 1);
+    const Shape image(x.shape.begin() + 2, x.shape.end());
+    const int64_t area = std::max<int64_t>(element_count(image), 1);
+    Axes order = row_major(image.size());
+    if (column_major_) std::ranges::reverse(order);
+    const Strides index_strides = dense_strides(image, order);
+    const PerMember<double> values = node.scratch.take_for_each<double>(node.team.size(), 2 * channels);
+    const PerMember<int64_t> winners = node.scratch.take_for_each<int64_t>(node.team.size(), channels);
+
+    node.team.for_ranges(window.output_pixels(), 3 * channels * window.taps(), [&](Range pixels, int member) {
+      double* best = values[member];
+      double* candidate = best + channels;
+      int64_t* winner = winners[member];
+      Window::Lines lines;
+      for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+        window.input_lines(pixel / last.out, lines);
+        std::fill_n(best, channels, -kInfinity);
+        std::fill_n(winner, channels, -1);
+        for (int64_t tap = 0; tap < window.taps(); ++tap) {
+          const int64_t position = pixel % last.out * last.stride + tap % last.kernel * last.dilation - last.pad;
+          if (lines[tap / last.kernel] < 0 || position < 0 || position >= last.in) continue;
+          const int64_t source = lines[tap / last.kernel] * last.in + position;
+          widen(x.type, x.data + source * stride * size, 1, channels, candidate);
+          const int64_t index = source / area * area * channels + offset_of(source % area, image, index_strides, image.size());
+          for (int64_t c = 0; c < channels; ++c) {
+            if (candidate[c] > best[c] || winner[c] < 0) winner[c] = index + c * area;
+            if (candidate[c] > best[c]) best[c] = candidate[c];
+          }
+        }
+        narrow(best, channels, x.type, node.out().data + pixel * channels * size);
+        if (node.outputs.size() > 1) std::copy_n(winner, channels, node.out(1).as<int64_t>() + pixel * channels);
+      }
+    });
+  }
+
+  bool column_major_;
+};
+
+class AveragePool final : public Pool {
+ public:
+  explicit AveragePool(const Lowering& node) : Pool("AveragePool", node), counts_padding_(node.flag("count_include_pad")) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(0, kFloat32);
+    node.out().type = ElementType::Float;
+  }
+
+  void run(Execution& node) const override {
+    const Window window = resolve(node);
+    const size_t last = window.axes.size() - 1;
+    const int64_t channels = node.out().shape[1];
+    slide(window, kernels().sum_pool, node, [&](int64_t line, Range pixels, float* out) {
+      int64_t outer = 1;
+      for (size_t axis = last; axis-- > 0; line /= window.axes[axis].out) outer *= counted_taps(window, axis, line % window.axes[axis].out);
+      for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
+        const int64_t taps = counted_taps(window, last, pixel);
+        int64_t run = 1;
+        while (pixel + run < pixels.end && counted_taps(window, last, pixel + run) == taps) ++run;
+        kernels().affine(out, 1.0F / static_cast<float>(std::max<int64_t>(outer * taps, 1)), 0, run * channels, out);
+        out += run * channels;
+        pixel += run;
+      }
+    });
+  }
+
+ private:
+  // What overhangs even the padding, as it can in ceil mode, never counts.
+  int64_t counted_taps(const Window& window, size_t index, int64_t position) const {
+    const WindowAxis& axis = window.axes[index];
+    if (counts_padding_ && window_.is_same()) return axis.kernel;
+    const int64_t start = position * axis.stride - axis.pad;
+    const int64_t end = axis.in + (counts_padding_ ? window_.pad(window_.kernel.size() + index) : 0);
+    if (start >= 0 && start + (axis.kernel - 1) * axis.dilation < end) return axis.kernel;
+    const int64_t skipped = start < 0 && !counts_padding_ ? ceil_div(-start, axis.dilation) : 0;
+    return std::max<int64_t>(std::min(axis.kernel, ceil_div(std::max<int64_t>(end - start, 0), axis.dilation)) - skipped, 0);
+  }
+
+  bool counts_padding_;
+};
+
+constexpr OperatorEntry kEntries[] = {
+    {"MaxPool", 1, 1, [](Lowering& node) { node.finish(node.add_node(std::make_shared<MaxPool>(node), node.inputs(), node.wants(1) ? 2 : 1).outputs); }, 2},
+    {"AveragePool", 1, 1, [](Lowering& node) { node.finish(std::make_shared<AveragePool>(node)); }},
+};
+
+}  // namespace
+
+OperatorEntries pool_operators() { return kEntries; }
+
+}  // namespace ortolan::engine

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+
+#include "ops/convolution/window.h"
+#include "ops/linear/epilogue.h"
+
+namespace ortolan::engine {
+
+// An ungrouped convolution with everything resolved.
+struct ConvolutionJob {
+  const Window& window;
+  Pixels input;
+  int64_t input_channels;
+  Pixels output;
+  int64_t output_channels;
+  const float* weights;  // as `pack_filter` writes them
+  const BoundEpilogue& epilogue;
+};
+
+// The form that beats the direct method by the cost rule, if any does. It depends on the shapes alone.
+std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job);
+
+// A filter's Winograd forms. They are several times its size and pay only at some image sizes, so each is made on first need.
+class WinogradWeights {
+ public:
+  const float* get(WinogradForm form, const ConvolutionJob& job, Team& team);
+
+ private:
+  std::mutex mutex_;
+  std::array<Memory, std::size(kWinogradSchemes)> forms_;
+};
+
+void run_winograd(WinogradForm form, const float* weights, const ConvolutionJob& job, Execution& node);
+
+}  // namespace ortolan::engine

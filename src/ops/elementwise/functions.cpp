@@ -1,0 +1,176 @@
+#include "ops/elementwise/functions.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numbers>
+
+namespace ortolan::engine {
+namespace {
+
+template <class F, class Wide>
+void loop(const Wide* a, const Wide* b, int64_t count, Parameters parameters, Wide* out) {
+  for (int64_t i = 0; i < count; ++i) {
+    if constexpr (std::is_invocable_v<F, Wide>) {
+      out[i] = static_cast<Wide>(F()(a[i]));
+    } else if constexpr (std::is_invocable_v<F, Wide, Wide>) {
+      out[i] = static_cast<Wide>(F()(a[i], b[i]));
+    } else {
+      out[i] = static_cast<Wide>(F()(a[i], parameters.p, parameters.q));
+    }
+  }
+}
+
+using Symbolic = decltype(Function::symbolic);
+
+// F takes (x), (a, b) or (x, p, q).
+template <class F>
+constexpr Function on_floats(std::string_view name, std::optional<Opcode> opcode, F /*function*/) {
+  constexpr bool kIsBinary = std::is_invocable_v<F, double, double>;
+  bool is_predicate = false;
+  if constexpr (std::is_invocable_v<F, double>) is_predicate = std::is_same_v<std::invoke_result_t<F, double>, bool>;
+  return {name, kIsBinary ? 2 : 1, kFloats, is_predicate, opcode, {loop<F, double>, nullptr, nullptr}, nullptr};
+}
+
+template <class F>
+constexpr Function on_numbers(std::string_view name, std::optional<Opcode> opcode, F function, Symbolic symbolic = nullptr) {
+  Function result = on_floats(name, opcode, function);
+  result.types = kNumbers;
+  result.loops = {loop<F, double>, loop<F, int64_t>, loop<F, uint64_t>};
+  result.symbolic = symbolic;
+  return result;
+}
+
+template <class F>
+constexpr Function predicate(std::string_view name, TypeSet types, F function, Symbolic symbolic = nullptr) {
+  Function result = on_numbers(name, std::nullopt, function, symbolic);
+  result.types = types;
+  result.is_predicate = true;
+  return result;
+}
+
+template <class T>
+constexpr bool kIsFloat = std::is_floating_point_v<T>;
+
+// Integers wrap around, which in C++ only the unsigned ones may.
+template <class Operation>
+struct Wrapping {
+  template <class T>
+  T operator()(T a, T b) const {
+    using Safe = std::conditional_t<kIsFloat<T>, T, uint64_t>;
+    return static_cast<T>(Operation()(static_cast<Safe>(a), static_cast<Safe>(b)));
+  }
+};
+
+constexpr Wrapping<std::multiplies<>> kTimes;
+constexpr auto kNegate = []<class T>(T x) { return kTimes(x, static_cast<T>(-1)); };
+
+constexpr auto kDivide = []<class T>(T a, T b) {
+  check(kIsFloat<T> || b != 0, "integer division by zero");
+  return std::is_signed_v<T> && b == static_cast<T>(-1) ? kNegate(a) : a / b;
+};
+
+// With the sign of the dividend.
+constexpr auto kRemainder = []<class T>(T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    return std::fmod(a, b);
+  } else {
+    return Wrapping<std::minus<>>()(a, kTimes(kDivide(a, b), b));
+  }
+};
+
+// With the sign of the divisor.
+constexpr auto kModulo = []<class T>(T a, T b) {
+  const T rest = kRemainder(a, b);
+  return rest != 0 && std::less<T>()(rest, 0) != std::less<T>()(b, 0) ? rest + b : rest;
+};
+
+constexpr auto kPower = []<class T>(T base, T exponent) {
+  if constexpr (kIsFloat<T>) {
+    return std::pow(base, exponent);
+  } else {
+    const bool is_unit = base == 1 || base == static_cast<T>(-1);
+    T result = std::less<T>()(exponent, 0) && !is_unit ? 0 : 1;
+    for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, base = kTimes(base, base)) {
+      if ((bits & 1) != 0) result = kTimes(result, base);
+    }
+    return result;
+  }
+};
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double hard_sigmoid(double x, double p, double q) { return std::clamp(p * x + q, 0.0, 1.0); }
+// x * gate, where the gate vanishes faster than x grows.
+double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
+
+Dim less(const Dim& a, const Dim& b) {
+  const Dim gap = a - b;
+  return gap.highest() < 0 ? 1 : gap.lowest() >= 0 ? 0 : Dim::unknown();
+}
+
+Dim quotient(const Dim& a, const Dim& b, Assumptions& assumptions) {
+  return assumptions.at_least(a, 0) && assumptions.at_least(b, 1) ? floor_div(a, b) : Dim::unknown();
+}
+
+Dim remainder(const Dim& a, const Dim& b, Assumptions& assumptions) { return a - quotient(a, b, assumptions) * b; }
+
+#define ORTOLAN_ON_DIMS(result) []([[maybe_unused]] const Dim& a, [[maybe_unused]] const Dim& b, Assumptions&) -> Dim { return result; }
+
+constexpr std::nullopt_t kNoKernel = std::nullopt;
+
+constexpr Function kFunctions[] = {
+    on_numbers("Add", Opcode::Add, Wrapping<std::plus<>>(), ORTOLAN_ON_DIMS(a + b)),
+    on_numbers("Sub", Opcode::Sub, Wrapping<std::minus<>>(), ORTOLAN_ON_DIMS(a - b)),
+    on_numbers("Mul", Opcode::Mul, kTimes, ORTOLAN_ON_DIMS(a * b)),
+    on_numbers("Div", Opcode::Div, kDivide, quotient),
+    on_numbers("Mod", kNoKernel, kModulo, remainder),
+    on_numbers("Fmod", kNoKernel, kRemainder, remainder),
+    on_numbers("Pow", kNoKernel, kPower),
+    on_numbers("Min", Opcode::Min, [](auto a, auto b) { return b < a || std::isnan(b) ? b : a; }, ORTOLAN_ON_DIMS(min(a, b))),
+    on_numbers("Max", Opcode::Max, [](auto a, auto b) { return b > a || std::isnan(b) ? b : a; }, ORTOLAN_ON_DIMS(max(a, b))),
+    on_numbers("PRelu", Opcode::PRelu, []<class T>(T x, T slope) { return std::less<T>()(x, 0) ? kTimes(x, slope) : x; }),
+    on_numbers("Neg", Opcode::Neg, kNegate, ORTOLAN_ON_DIMS(a * -1)),
+    on_numbers("Abs", Opcode::Abs, []<class T>(T x) { return std::signbit(x) ? kNegate(x) : x; }),
+    on_numbers("Sign", kNoKernel, []<class T>(T x) { return x > 0 ? 1 : std::less<T>()(x, 0) ? static_cast<T>(-1) : x; }),
+    on_floats("Clamp", Opcode::Clamp, [](double x, double p, double q) { return std::min(std::max(x, p), q); }),
+    on_floats("Floor", Opcode::Floor, [](double x) { return std::floor(x); }),
+    on_floats("Ceil", Opcode::Ceil, [](double x) { return std::ceil(x); }),
+    on_floats("Round", Opcode::Round, [](double x) { return std::nearbyint(x); }),
+    on_floats("Sqrt", Opcode::Sqrt, [](double x) { return std::sqrt(x); }),
+    on_floats("Reciprocal", Opcode::Reciprocal, [](double x) { return 1 / x; }),
+    on_floats("Exp", Opcode::Exp, [](double x) { return std::exp(x); }),
+    on_floats("Log", Opcode::Log, [](double x) { return std::log(x); }),
+    on_floats("Erf", Opcode::Erf, [](double x) { return std::erf(x); }),
+    on_floats("Tanh", Opcode::Tanh, [](double x) { return std::tanh(x); }),
+    on_floats("Sin", kNoKernel, [](double x) { return std::sin(x); }),
+    on_floats("Cos", kNoKernel, [](double x) { return std::cos(x); }),
+    on_floats("Sigmoid", Opcode::Sigmoid, [](double x) { return sigmoid(x); }),
+    on_floats("Softplus", Opcode::Softplus, [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }),
+    on_floats("Silu", Opcode::Silu, [](double x) { return gated(x, sigmoid(x)); }),
+    on_floats("Gelu", Opcode::Gelu, [](double x) { return gated(x, std::erfc(-x / std::numbers::sqrt2) / 2); }),
+    on_floats("GeluTanh", Opcode::GeluTanh, [](double x) { return gated(x, sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }),
+    on_floats("LeakyRelu", Opcode::LeakyRelu, [](double x, double p, double /*q*/) { return x < 0 ? p * x : x; }),
+    on_floats("Elu", Opcode::Elu, [](double x, double p, double q) { return x < 0 ? p * std::expm1(q * x) : x; }),
+    on_floats("HardSigmoid", Opcode::HardSigmoid, [](double x, double p, double q) { return hard_sigmoid(x, p, q); }),
+    on_floats("HardSwish", Opcode::HardSwish, [](double x, double p, double q) { return x * hard_sigmoid(x, p, q); }),
+    on_floats("IsNaN", kNoKernel, [](double x) { return std::isnan(x); }),
+    predicate("Equal", kNumbers | kBool, std::equal_to<>(), ORTOLAN_ON_DIMS(a == b ? 1 : differ(a, b) ? 0 : Dim::unknown())),
+    predicate("Less", kNumbers, std::less<>(), ORTOLAN_ON_DIMS(less(a, b))),
+    predicate("Greater", kNumbers, std::greater<>(), ORTOLAN_ON_DIMS(less(b, a))),
+    predicate("LessOrEqual", kNumbers, std::less_equal<>(), ORTOLAN_ON_DIMS(1 - less(b, a))),
+    predicate("GreaterOrEqual", kNumbers, std::greater_equal<>(), ORTOLAN_ON_DIMS(1 - less(a, b))),
+    predicate("And", kBool, [](auto a, auto b) { return a * b; }),
+    predicate("Or", kBool, [](auto a, auto b) { return std::max(a, b); }),
+    predicate("Xor", kBool, std::not_equal_to<>()),
+    predicate("Not", kBool, [](auto x) { return x == 0; }),
+};
+
+}  // namespace
+
+const Function& function_named(std::string_view name) {
+  const Function* found = std::ranges::find(kFunctions, name, &Function::name);
+  check(found != std::end(kFunctions), ErrorCode::Failed, "there is no element-wise function {}", name);
+  return *found;
+}
+
+}  // namespace ortolan::engine

@@ -1,0 +1,242 @@
+#include "ops/movement/reshape.h"
+
+#include "base/limits.h"
+#include "ops/registry.h"
+
+namespace ortolan::engine {
+
+SmallVector<bool, 8> axis_set(const Shape& axes, size_t rank) {
+  SmallVector<bool, 8> chosen(rank, false);
+  for (const int64_t axis : axes) check(!std::exchange(chosen[checked_axis(axis, rank)], true), "the axes {} name one axis twice", axes);
+  return chosen;
+}
+
+std::optional<Dims> elements_or_unknowns(const Inference& node, size_t input) {
+  node.expect_rank(input, 0, 1);
+  const Dim length = product(node.shape(input));
+  check(length.lowest() <= 2 * limits::kRank, "input {} has {} entries, which is past the limit for a rank of {}", input, length, limits::kRank);
+  if (std::optional<Dims> elements = node.elements(input)) return elements;
+  return length.is_constant() ? std::optional(Dims(length.value(), Dim::unknown())) : std::nullopt;
+}
+
+void Reshaping::infer_types(Inference& node) const {
+  node.expect_type(1, kIndexTypes);
+  Operator::infer_types(node);
+}
+
+void Reshaping::infer_shapes(Inference& node) const {
+  node.out().shape = new_shape(node);
+  node.out().elements = node.in(0).elements;
+}
+
+void Reshaping::arrange(Arrangement& node) const {
+  const std::optional<Strides> strides = reshaped_strides(node.in(0).shape, node.in(0).strides, node.out().shape);
+  if (!strides) node.require_dense(0);
+  node.view(strides ? *strides : node.out().strides);
+}
+
+Axes Transpose::permutation(size_t rank) const {
+  Axes axes = permutation_.value_or(row_major(rank));
+  if (!permutation_) std::ranges::reverse(axes);
+  for (int64_t& axis : axes) axis = static_cast<int64_t>(checked_axis(axis, rank));
+  return axes;
+}
+
+void Transpose::infer_shapes(Inference& node) const {
+  const Dims& x = node.shape(0);
+  check(!permutation_ || permutation_->size() == x.size(), "expected a tensor of rank {}, but got the shape {}", permutation_ ? permutation_->size() : 0, x);
+  const Axes axes = permutation(x.size());
+  axis_set(axes, x.size());
+  Dims& shape = node.out().shape.emplace();
+  shape.reserve(x.size());
+  for (const int64_t axis : axes) shape.push_back(x[axis]);
+}
+
+void Transpose::arrange(Arrangement& node) const {
+  Strides strides;
+  for (const int64_t axis : permutation(node.in(0).rank())) strides.push_back(node.in(0).strides[axis]);
+  node.view(strides);
+}
+
+namespace {
+
+class Reshape final : public Reshaping {
+ public:
+  explicit Reshape(bool allow_zero) : Reshaping("Reshape"), allow_zero_(allow_zero) {}
+
+ private:
+  std::optional<Dims> new_shape(Inference& node) const override {
+    const std::optional<Dims> asked = elements_or_unknowns(node, 1);
+    if (!asked) return std::nullopt;
+    const Dims& x = node.shape(0);
+    const auto expect = [&](bool holds) { check(holds, "the shape {} cannot be reshaped to {}", x, *asked); };
+    Dims shape = *asked;
+    std::optional<size_t> open;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      Dim& dim = shape[axis];
+      if (dim == -1) {
+        expect(!open);
+        open = axis;
+      } else if (dim == 0 && !allow_zero_) {
+        expect(axis < x.size());
+        dim = x[axis];
+      } else if (dim.is_constant()) {
+        expect(dim.value() >= 0);
+      } else if (!(axis < x.size() && dim == x[axis]) && !node.assumptions.at_least(dim, allow_zero_ ? 0 : 1)) {
+        dim = Dim::unknown();  // it might turn out to be one of the two special values
+      }
+    }
+    if (open) {
+      // Equal expressions cancel first, because a product of sums would not divide.
+      Dims factors = x;
+      Dim divisor = 1;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        const auto same = shape[axis].is_constant() ? factors.end() : std::ranges::find(factors, shape[axis]);
+        if (same != factors.end()) *same = 1;
+        if (same == factors.end() && axis != *open) divisor *= shape[axis];
+      }
+      expect(divisor != 0);
+      shape[*open] = floor_div(product(factors), divisor);
+    }
+    expect(!differ(product(x), product(shape)));
+    return shape;
+  }
+
+  bool allow_zero_;
+};
+
+class Flatten final : public Reshaping {
+ public:
+  explicit Flatten(int64_t axis) : Reshaping("Flatten"), axis_(axis) {}
+
+ private:
+  std::optional<Dims> new_shape(Inference& node) const override {
+    const Dims& x = node.shape(0);
+    const size_t axis = axis_ == std::ssize(x) ? x.size() : checked_axis(axis_, x.size());
+    return Dims{product(x, 0, axis), product(x, axis)};
+  }
+
+  int64_t axis_;
+};
+
+class Squeeze final : public Reshaping {
+ public:
+  Squeeze() : Reshaping("Squeeze") {}
+
+ private:
+  std::optional<Dims> new_shape(Inference& node) const override {
+    const Dims& x = node.shape(0);
+    const std::optional<Shape> axes = node.has(1) ? node.integers(1) : Shape();
+    if (!axes) return std::nullopt;
+    const auto named = axis_set(*axes, x.size());
+    Dims shape;
+    for (size_t axis = 0; axis < x.size(); ++axis) {
+      check(!named[axis] || !differ(x[axis], 1), "axis {} of the shape {} cannot be squeezed, as its size is not 1", axis, x);
+      if (axes->empty() && x[axis] != 1 && !differ(x[axis], 1)) return std::nullopt;
+      if (axes->empty() ? x[axis] != 1 : !named[axis]) shape.push_back(x[axis]);
+    }
+    return shape;
+  }
+};
+
+class Unsqueeze final : public Reshaping {
+ public:
+  Unsqueeze() : Reshaping("Unsqueeze") {}
+
+ private:
+  std::optional<Dims> new_shape(Inference& node) const override {
+    const std::optional<Shape> axes = node.integers(1);
+    if (!axes) return std::nullopt;
+    Dims shape;
+    auto next = node.shape(0).begin();
+    for (const bool is_new : axis_set(*axes, node.in(0).rank() + axes->size())) shape.push_back(is_new ? 1 : *next++);
+    return shape;
+  }
+};
+
+// Needed only where a rank is unknown at load.
+class AlignWithAxis final : public Reshaping {
+ public:
+  explicit AlignWithAxis(int64_t axis) : Reshaping("AlignWithAxis"), axis_(axis) {}
+
+  void infer_types(Inference& node) const override { node.out().type = node.in(0).type; }
+
+  static size_t aligned_rank(size_t rank, size_t other_rank, int64_t axis) { return std::max(rank, other_rank - checked_axis(axis, other_rank)); }
+
+ private:
+  std::optional<Dims> new_shape(Inference& node) const override {
+    Dims shape = node.shape(0);
+    shape.resize(aligned_rank(shape.size(), node.in(1).rank(), axis_), 1);
+    return shape;
+  }
+
+  int64_t axis_;
+};
+
+class Expand final : public ViewOperator {
+ public:
+  Expand() : ViewOperator("Expand") {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(1, kIndexTypes);
+    Operator::infer_types(node);
+  }
+
+  void infer_shapes(Inference& node) const override {
+    const std::optional<Dims> target = elements_or_unknowns(node, 1);
+    if (!target) return;
+    Fact& result = node.out();
+    result.shape = broadcast(node.shape(0), *target, node.assumptions);
+    const std::optional<Dims>& elements = node.in(0).elements;
+    if (elements && elements->size() == 1 && result.can_have_elements()) result.elements.emplace(product(*result.shape).value(), elements->front());
+  }
+
+  void arrange(Arrangement& node) const override { node.view(broadcast_strides(node.in(0).shape, node.in(0).strides, node.out().shape)); }
+};
+
+void finish_with_list(Lowering& node, OperatorPtr op, std::string_view attribute) {
+  Value* list = node.integers_from(attribute, 1);
+  check(list != nullptr, ErrorCode::InvalidGraph, "the {} must be given", attribute);
+  node.finish(std::move(op), {node.input(0), list});
+}
+
+void lower_transpose(Lowering& node) {
+  node.finish(std::make_shared<Transpose>(node.find<std::vector<int64_t>>("perm") ? std::optional(node.list("perm")) : std::nullopt));
+}
+
+void lower_constant_of_shape(Lowering& node) {
+  const auto* value = node.find<Tensor>("value");
+  check(value == nullptr || value->count() == 1, ErrorCode::InvalidGraph, "the attribute value must have one element");
+  Value* fill = value ? reshape(node, node.graph.constant(*value), {}) : node.scalar(ElementType::Float, 0);
+  node.finish(std::make_shared<Expand>(), {fill, node.input(0)});
+}
+
+constexpr OperatorEntry kEntries[] = {
+    {"Identity", 1, 1, [](Lowering& node) { node.finish(node.inputs()); }},
+    {"Reshape", 1, 2, [](Lowering& node) { finish_with_list(node, std::make_shared<Reshape>(node.flag("allowzero")), "shape"); }},
+    {"Flatten", 1, 1, [](Lowering& node) { node.finish(std::make_shared<Flatten>(node.integer("axis", 1))); }},
+    {"Squeeze", 1, 2, [](Lowering& node) { node.finish(std::make_shared<Squeeze>(), {node.input(0), node.integers_from("axes", 1)}); }},
+    {"Unsqueeze", 1, 2, [](Lowering& node) { finish_with_list(node, unsqueeze(), "axes"); }},
+    {"Transpose", 1, 1, lower_transpose},
+    {"Expand", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Expand>()); }},
+    {"ConstantOfShape", 1, 1, lower_constant_of_shape},
+};
+
+}  // namespace
+
+OperatorPtr transpose(Axes permutation) { return std::make_shared<Transpose>(std::move(permutation)); }
+OperatorPtr unsqueeze() { return std::make_shared<Unsqueeze>(); }
+OperatorPtr reshape_exactly() { return std::make_shared<Reshape>(true); }
+
+Value* reshape(Builder& builder, Value* x, const Shape& shape) { return builder.add(std::make_shared<Reshape>(false), {x, builder.integers(shape)}); }
+
+Value* align_with_axis(Builder& builder, Value* x, Value* other, int64_t axis) {
+  if (!x->fact.shape || !other->fact.shape) return builder.add(std::make_shared<AlignWithAxis>(axis), {x, other});
+  Shape shape(x->fact.rank(), 0);
+  shape.resize(AlignWithAxis::aligned_rank(shape.size(), other->fact.rank(), axis), 1);
+  return reshape(builder, x, shape);
+}
+
+OperatorEntries reshape_operators() { return kEntries; }
+
+}  // namespace ortolan::engine

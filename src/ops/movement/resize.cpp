@@ -1,0 +1,314 @@
+#include <cmath>
+
+#include "base/limits.h"
+#include "kernels/dispatch.h"
+#include "ops/movement/reshape.h"
+#include "ops/registry.h"
+#include "tensor/copy.h"
+#include "tensor/widen.h"
+
+// Resizing is separable, so it goes one axis at a time, each as a table of source places and weights.
+namespace ortolan::engine {
+namespace {
+
+enum class Mode { Nearest, Linear, Cubic };
+enum class Coordinates { HalfPixel, HalfPixelSymmetric, PytorchHalfPixel, AlignCorners, Asymmetric, CropAndResize, TfHalfPixel };
+enum class Rounding { PreferFloor, PreferCeil, Floor, Ceil };
+enum class AspectRatio { Stretch, NotLarger, NotSmaller };
+
+struct Settings {
+  Mode mode;
+  Coordinates coordinates;
+  Rounding rounding;
+  AspectRatio aspect_ratio = AspectRatio::Stretch;
+  bool antialias = false;
+  bool exclude_outside = false;
+  double cubic_a = -0.75;
+  float extrapolation = 0;
+  Shape axes = {};
+};
+
+struct AxisMap {
+  int64_t in;
+  int64_t out;
+  double scale = 1;
+  double roi_start = 0;
+  double roi_end = 1;
+};
+
+// For each output place, `taps` source places and weights. A first source of -1 marks a place outside the region.
+struct Table {
+  int64_t taps;
+  int64_t* sources;
+  float* weights;
+};
+
+double source_coordinate(const AxisMap& map, int64_t place, Coordinates coordinates) {
+  const auto x = static_cast<double>(place);
+  const auto last = static_cast<double>(map.in - 1);
+  const double exact_out = map.scale * static_cast<double>(map.in);
+  const auto out = static_cast<double>(map.out);
+  const double centred = (x + 0.5) / map.scale - 0.5;
+  switch (coordinates) {
+    case Coordinates::HalfPixel: return centred;
+    case Coordinates::HalfPixelSymmetric: return (last + 1) / 2 * (1 - out / exact_out) + centred;
+    case Coordinates::PytorchHalfPixel: return map.out > 1 ? centred : 0;
+    case Coordinates::AlignCorners: return map.out > 1 ? x * last / (out - 1) : 0;
+    case Coordinates::Asymmetric: return x / map.scale;
+    case Coordinates::TfHalfPixel: return centred + 0.5;
+    case Coordinates::CropAndResize: break;
+  }
+  return map.out > 1 ? map.roi_start * last + x * (map.roi_end - map.roi_start) * last / (out - 1) : (map.roi_start + map.roi_end) / 2 * last;
+}
+
+double nearest(double x, Rounding rounding) {
+  // A quotient that should be whole or half may come out a little short of it.
+  constexpr double kSlack = 1e-9;
+  switch (rounding) {
+    case Rounding::PreferFloor: return std::ceil(x - 0.5 - kSlack);
+    case Rounding::PreferCeil: return std::floor(x + 0.5 + kSlack);
+    case Rounding::Floor: return std::floor(x + kSlack);
+    case Rounding::Ceil: break;
+  }
+  return std::ceil(x - kSlack);
+}
+
+double filter_weight(double distance, const Settings& settings) {
+  const double d = std::abs(distance);
+  const double a = settings.cubic_a;
+  if (settings.mode == Mode::Linear) return std::max(1 - d, 0.0);
+  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : d < 2 ? ((a * d - 5 * a) * d + 8 * a) * d - 4 * a : 0;
+}
+
+Table make_table(const AxisMap& map, const Settings& settings, Scratch& scratch) {
+  const double narrowing = settings.antialias ? std::min(map.scale, 1.0) : 1;
+  const auto reach = static_cast<int64_t>(std::ceil((settings.mode == Mode::Cubic ? 2 : 1) / narrowing));
+  const int64_t taps = settings.mode == Mode::Nearest ? 1 : 2 * reach;
+  const Table table = {taps, scratch.take<int64_t>(checked_mul(map.out, taps)), scratch.take<float>(map.out * taps)};
+  const auto last = static_cast<double>(map.in - 1);
+  for (int64_t place = 0; place < map.out; ++place) {
+    int64_t* sources = table.sources + place * taps;
+    float* weights = table.weights + place * taps;
+    const double x = source_coordinate(map, place, settings.coordinates);
+    if (settings.coordinates == Coordinates::CropAndResize && !(x >= 0 && x <= last)) {
+      sources[0] = -1;
+      continue;
+    }
+    const double first = settings.mode == Mode::Nearest ? nearest(x, settings.rounding) : std::floor(x) - static_cast<double>(reach - 1);
+    double total = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const double at = first + static_cast<double>(tap);
+      sources[tap] = static_cast<int64_t>(std::clamp(at, 0.0, last));
+      const bool is_excluded = settings.exclude_outside && (at < 0 || at > last);
+      total += weights[tap] = is_excluded ? 0 : static_cast<float>(filter_weight((at - x) * narrowing, settings));
+    }
+    for (int64_t tap = 0; tap < taps && (settings.antialias || settings.exclude_outside); ++tap) weights[tap] /= static_cast<float>(total);
+  }
+  return table;
+}
+
+// From [outer, in, inner] to [outer, out, inner].
+struct AxisPass {
+  Table table;
+  int64_t outer;
+  int64_t in;
+  int64_t out;
+  int64_t inner;
+
+  template <class T>
+  void run(const T* from, T* to, T fill, Team& team) const {
+    team.for_ranges(outer * out, 5 + table.taps * (1 + inner / 8), [&](Range places, int) {
+      int64_t place = places.begin % out;
+      const T* line = from + places.begin / out * in * inner;
+      for (int64_t i = places.begin; i < places.end; ++i) {
+        one_place(line, place, to + i * inner, fill);
+        if (++place == out) place = 0, line += in * inner;
+      }
+    });
+  }
+
+  template <class T>
+  void one_place(const T* line, int64_t place, T* to, T fill) const {
+    const int64_t* sources = table.sources + place * table.taps;
+    const float* weights = table.weights + place * table.taps;
+    if (sources[0] < 0) {
+      std::fill_n(to, inner, fill);
+    } else if constexpr (std::is_same_v<T, float>) {
+      int64_t done = 0;
+      if (inner >= 16) {
+        SmallVector<const float*, 8> rows;
+        for (int64_t tap = 0; tap < table.taps; ++tap) rows.push_back(line + sources[tap] * inner);
+        done = inner / 16 * 16;
+        kernels().combine(rows.data(), weights, static_cast<int>(table.taps), done, to);
+      }
+      for (int64_t j = done; j < inner; ++j) {
+        float sum = 0;
+        for (int64_t tap = 0; tap < table.taps; ++tap) sum += weights[tap] * line[sources[tap] * inner + j];
+        to[j] = sum;
+      }
+    } else if (inner == 1) {
+      *to = line[sources[0]];
+    } else {
+      std::copy_n(line + sources[0] * inner, inner, to);
+    }
+  }
+};
+
+// The inputs are the data and the optional region, scales and sizes.
+class Resize final : public Operator {
+ public:
+  explicit Resize(Settings settings) : Operator("Resize"), settings_(std::move(settings)) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(0, settings_.mode == Mode::Nearest ? kTensorTypes : kFloat32);
+    node.expect_type(1, kFloats);
+    node.expect_type(2, kFloats);
+    node.expect_type(3, kIndexTypes);
+    Operator::infer_types(node);
+  }
+
+  void infer_shapes(Inference& node) const override {
+    const Dims& x = node.shape(0);
+    const Axes axes = axes_of(x.size());
+    Dims& shape = node.out().shape.emplace(x);
+    for (const int64_t axis : axes) shape[axis] = Dim::unknown();
+    const auto is_given = [&](size_t input) { return node.has(input) && product(node.shape(input)) != 0; };
+    check(is_given(2) || is_given(3), "either scales or sizes must be given");
+    const size_t list = is_given(3) ? 3 : 2;
+    const Dim length = product(node.shape(list));
+    if (!length.is_constant()) return;
+    check(length == std::ssize(axes), "{} must have {} entries, but has {}", list == 3 ? "sizes" : "scales", axes.size(), length);
+    if (settings_.coordinates == Coordinates::CropAndResize) {
+      check(node.has(1) && !differ(product(node.shape(1)), 2 * std::ssize(axes)), "roi must have {} entries", 2 * axes.size());
+    }
+    if (list == 3) {
+      sized_shape(node, axes);
+    } else if (const auto scales = node.numbers(2)) {
+      for (size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = scaled(x[axes[i]], (*scales)[i]);
+    }
+    check(product(x) != 0 || !differ(product(shape), 0), "the empty shape {} cannot be resized to {}", x, shape);
+  }
+
+  void arrange(Arrangement& node) const override {
+    const Axes order = memory_order(node.in(0).shape, node.in(0).strides);
+    node.require_order(0, order);
+    node.out().strides = dense_strides(node.out().shape, order);
+  }
+
+  void run(Execution& node) const override {
+    const Tensor& y = node.out();
+    const std::vector<AxisMap> maps = maps_of(node);
+    // Inner axes go first: the last pass, which usually writes the most, then moves the longest runs.
+    Axes order = row_major(y.rank());
+    std::ranges::stable_sort(order, {}, [&](int64_t axis) { return std::pair(y.strides[axis], y.shape[axis]); });
+    const auto changes = [&](int64_t axis) { return maps[axis].in != maps[axis].out || maps[axis].scale != 1 || maps[axis].roi_start != 0 || maps[axis].roi_end != 1; };
+    int64_t passes = std::ranges::count_if(order, changes);
+    if (passes == 0) return copy(node.in(0), y, node.team);
+
+    const Tensor fill = scalar_tensor(y.type, settings_.extrapolation);
+    const std::byte* from = node.in(0).data;
+    int64_t outer = node.in(0).count();
+    int64_t inner = 1;
+    for (const int64_t axis : order) {
+      const AxisMap& map = maps[axis];
+      outer /= map.in;
+      if (changes(axis)) {
+        std::byte* to = --passes == 0 ? y.data : node.scratch.take<std::byte>(checked_mul(outer, map.out * inner * element_size(y.type)));
+        const AxisPass pass = {make_table(map, settings_, node.scratch), outer, map.in, map.out, inner};
+        const auto run_as = [&]<class T>(T) { pass.run(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), *fill.as<T>(), node.team); };
+        settings_.mode == Mode::Nearest ? with_element_size(element_size(y.type), run_as) : run_as(float{});
+        from = to;
+      }
+      inner *= map.out;
+    }
+  }
+
+ private:
+  Axes axes_of(size_t rank) const {
+    Axes axes = settings_.axes.empty() ? row_major(rank) : settings_.axes;
+    axis_set(axes, rank);
+    for (int64_t& axis : axes) axis = static_cast<int64_t>(checked_axis(axis, rank));
+    return axes;
+  }
+
+  static Dim scaled(const Dim& size, double scale) {
+    check(scale > 0 && scale <= limits::kWindowAttribute, "a scale of {} is out of range", scale);
+    if (scale == std::floor(scale)) return size * static_cast<int64_t>(scale);
+    if (!size.is_constant()) return Dim::unknown();
+    // In float, as exporters compute it: 10 * 0.7F must give 7.
+    return static_cast<int64_t>(std::min(static_cast<float>(size.value()) * static_cast<float>(scale), 0x1p60F));
+  }
+
+  double common_scale(const Shape& x, const Axes& axes, std::span<const int64_t> sizes) const {
+    double scale = 0;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const double ratio = static_cast<double>(sizes[i]) / static_cast<double>(std::max<int64_t>(x[axes[i]], 1));
+      if (i == 0 || (ratio < scale) == (settings_.aspect_ratio == AspectRatio::NotLarger)) scale = ratio;
+    }
+    return scale;
+  }
+
+  void sized_shape(Inference& node, const Axes& axes) const {
+    Dims& shape = *node.out().shape;
+    const Dims sizes = *elements_or_unknowns(node, 3);
+    const std::optional<Shape> x = to_constants(node.shape(0));
+    const std::optional<Shape> known = to_constants(sizes);
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (settings_.aspect_ratio == AspectRatio::Stretch) {
+        shape[axes[i]] = sizes[i];
+      } else if (x && known) {
+        shape[axes[i]] = std::llround(std::clamp(common_scale(*x, axes, *known) * static_cast<double>((*x)[axes[i]]), -1.0, 0x1p60));
+      }
+    }
+  }
+
+  std::vector<AxisMap> maps_of(const Execution& node) const {
+    const Shape& x = node.in(0).shape;
+    const Axes axes = axes_of(x.size());
+    std::vector<AxisMap> maps;
+    for (size_t axis = 0; axis < x.size(); ++axis) maps.push_back({x[axis], node.out().shape[axis]});
+    const bool has_sizes = node.has(3) && node.in(3).count() > 0;
+    const std::vector<double> given = to_vector<double>(node.in(has_sizes ? 3 : 2));
+    const bool crops = settings_.coordinates == Coordinates::CropAndResize;
+    const std::vector<double> roi = crops ? to_vector<double>(node.in(1)) : std::vector<double>();
+    for (size_t i = 0; i < axes.size(); ++i) {
+      AxisMap& map = maps[axes[i]];
+      map.scale = has_sizes ? given[i] / static_cast<double>(map.in) : given[i];
+      if (has_sizes && settings_.aspect_ratio != AspectRatio::Stretch) map.scale = common_scale(x, axes, to_vector<int64_t>(node.in(3)));
+      if (crops) map.roi_start = roi[i], map.roi_end = roi[axes.size() + i];
+    }
+    return maps;
+  }
+
+  Settings settings_;
+};
+
+// Upsample, and Resize in opset 10.
+void lower_upsample(Lowering& node) {
+  Value* scales = node.input(1);
+  if (const auto* listed = node.find<std::vector<float>>("scales")) {
+    const std::vector<double> wide(listed->begin(), listed->end());
+    scales = node.graph.constant(make_tensor<double>(ElementType::Float, {std::ssize(wide)}, wide));
+  }
+  const Mode mode = node.choice("mode", {"nearest", "linear", "bilinear"}) == 0 ? Mode::Nearest : Mode::Linear;
+  node.finish(std::make_shared<Resize>(Settings{mode, Coordinates::Asymmetric, Rounding::Floor}), {node.input(0), nullptr, scales});
+}
+
+void lower_resize(Lowering& node) {
+  if (node.opset() < 11) return lower_upsample(node);
+  node.finish(std::make_shared<Resize>(Settings{
+      static_cast<Mode>(node.choice("mode", {"nearest", "linear", "cubic"})),
+      static_cast<Coordinates>(node.choice("coordinate_transformation_mode", {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                                                              "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})),
+      static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+      static_cast<AspectRatio>(node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
+      node.flag("antialias"), node.flag("exclude_outside"), node.number("cubic_coeff_a", -0.75F), node.number("extrapolation_value", 0), node.list("axes")}));
+}
+
+constexpr OperatorEntry kEntries[] = {{"Resize", 1, 4, lower_resize}, {"Upsample", 1, 2, lower_upsample}};
+
+}  // namespace
+
+OperatorEntries resize_operators() { return kEntries; }
+
+}  // namespace ortolan::engine

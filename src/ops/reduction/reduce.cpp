@@ -1,0 +1,198 @@
+#include "ops/reduction/reduce.h"
+
+#include <array>
+#include <cmath>
+
+#include "kernels/dispatch.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/movement/reshape.h"
+#include "ops/registry.h"
+#include "tensor/widen.h"
+
+namespace ortolan::engine {
+namespace {
+
+constexpr std::array<std::string_view, 5> kNames = {"ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin"};
+constexpr std::array<std::string_view, 5> kFunctions = {"Add", "Add", "Mul", "Max", "Min"};
+
+// A dense tensor as [outer, length, inner], to be reduced along the middle.
+struct Extents {
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
+};
+
+// Calls work(outer, columns) for pieces of at most `width` columns.
+void for_pieces(const Extents& e, int64_t width, double cycles_per_element, Team& team, FunctionRef<void(int64_t, Range)> work) {
+  const int64_t pieces = ceil_div(e.inner, width);
+  const auto cycles = static_cast<int64_t>(static_cast<double>(e.length * std::min(width, e.inner)) * cycles_per_element) + 10;
+  team.for_ranges(e.outer * pieces, cycles, [&](Range range, int) {
+    for (int64_t i = range.begin; i < range.end; ++i) work(i / pieces, {i % pieces * width, std::min((i % pieces + 1) * width, e.inner)});
+  });
+}
+
+void reduce_floats(Reduce::Kind kind, Extents e, Execution& node) {
+  const Kernels& k = kernels();
+  const Reduction reduction = kind == Reduce::kMax ? Reduction::Max : kind == Reduce::kMin ? Reduction::Min : Reduction::Sum;
+  const float* x = node.in(0).as<float>();
+  auto* y = node.out().as<float>();
+  const int64_t length = e.length;
+  // A few long columns, as in pooling a whole image, are first reduced in bands that threads can share.
+  constexpr int64_t kBandFloats = 16 << 10;
+  const int64_t bands = std::min(e.length * e.inner / kBandFloats, e.length / 32);
+  if (bands > 1 && e.outer < 16) {
+    auto* partial = node.scratch.take<float>(e.outer * bands * e.inner);
+    node.team.for_ranges(e.outer * bands, kBandFloats / 4, [&](Range range, int) {
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        const Range rows = part_of(e.length, bands, i % bands);
+        const float* band = x + (i / bands * e.length + rows.begin) * e.inner;
+        if (e.inner == 1) partial[i] = k.reduce_row(reduction, band, rows.size());
+        if (e.inner > 1) k.reduce_columns(reduction, band, e.inner, rows.size(), e.inner, partial + i * e.inner);
+      }
+    });
+    x = partial;
+    e.length = bands;
+  }
+  for_pieces(e, 256, 0.2, node.team, [&](int64_t outer, Range columns) {
+    const float* from = x + outer * e.length * e.inner + columns.begin;
+    float* to = y + outer * e.inner + columns.begin;
+    if (e.inner == 1) *to = k.reduce_row(reduction, from, e.length);
+    if (e.inner > 1) k.reduce_columns(reduction, from, e.inner, e.length, columns.size(), to);
+    for (int64_t i = 0; kind == Reduce::kMean && i < columns.size(); ++i) to[i] /= static_cast<float>(length);
+  });
+}
+
+template <class Wide>
+Wide neutral(Reduce::Kind kind, ElementType type) {
+  if (kind != Reduce::kMax && kind != Reduce::kMin) return kind == Reduce::kProduct ? 1 : 0;
+  if (kFloats.contains(type)) return static_cast<Wide>(kind == Reduce::kMax ? -kInfinity : kInfinity);
+  const uint64_t ones = type == ElementType::Bool ? 1 : UINT64_MAX >> (64 - 8 * element_size(type));
+  const uint64_t highest = kSignedIntegers.contains(type) ? ones >> 1 : ones;
+  return static_cast<Wide>(kind == Reduce::kMin ? highest : kSignedIntegers.contains(type) ? ~highest : 0);
+}
+
+template <class Wide>
+void reduce_widened(Reduce::Kind kind, const Extents& e, Execution& node) {
+  constexpr int64_t kRun = 256;
+  const ElementType type = node.out().type;
+  const int64_t size = element_size(type);
+  const auto merge = std::get<Function::Loop<Wide>>(function_named(kFunctions[kind]).loops);
+  for_pieces(e, kRun, 2, node.team, [&](int64_t outer, Range columns) {
+    Wide results[kRun];
+    Wide values[kRun];
+    // A lone column is dealt out over the whole run, and merged at the end.
+    const int64_t width = e.inner == 1 ? std::clamp<int64_t>(e.length, 1, kRun) : columns.size();
+    const int64_t step = e.inner == 1 ? kRun : e.inner;
+    std::fill_n(results, width, neutral<Wide>(kind, type));
+    for (int64_t at = columns.begin; at < e.length * e.inner; at += step) {
+      const int64_t count = std::min(width, e.length * e.inner - at);
+      widen(type, node.in(0).data + (outer * e.length * e.inner + at) * size, 1, count, values);
+      merge(results, values, count, {}, results);
+    }
+    for (int64_t i = columns.size(); i < width; ++i) merge(results, results + i, 1, {}, results);
+    for (int64_t i = 0; kind == Reduce::kMean && (e.length > 0 || kFloats.contains(type)) && i < columns.size(); ++i) results[i] /= static_cast<Wide>(e.length);
+    narrow(results, columns.size(), type, node.out().data + (outer * e.inner + columns.begin) * size);
+  });
+}
+
+}  // namespace
+
+Reduce::Reduce(Kind kind, bool keeps_axes, Default without_axes) : Operator(kNames[kind]), kind(kind), keeps_axes(keeps_axes), without_axes_(without_axes) {}
+
+SmallVector<bool, 8> Reduce::reduced_axes(const Shape& listed, size_t rank) const {
+  SmallVector<bool, 8> reduced(rank, false);
+  for (const int64_t axis : listed) reduced[checked_axis(axis, rank)] = true;
+  for (size_t axis = without_axes_ == kSpatialAxes ? 2 : 0; listed.empty() && without_axes_ != kNoAxes && axis < rank; ++axis) reduced[axis] = true;
+  return reduced;
+}
+
+void Reduce::infer_types(Inference& node) const {
+  node.expect_type(0, kind == kMax || kind == kMin ? kNumbers | kBool : kNumbers);
+  node.expect_type(1, kIndexTypes);
+  Operator::infer_types(node);
+}
+
+void Reduce::infer_shapes(Inference& node) const {
+  const Dims& x = node.shape(0);
+  const std::optional<Shape> listed = node.has(1) && product(node.shape(1)) != 0 ? node.integers(1) : Shape();
+  if (!listed) return;
+  const auto reduced = reduced_axes(*listed, x.size());
+  Dims& shape = node.out().shape.emplace();
+  for (size_t axis = 0; axis < x.size(); ++axis) {
+    if (!reduced[axis] || keeps_axes) shape.push_back(reduced[axis] ? 1 : x[axis]);
+  }
+}
+
+void Reduce::arrange(Arrangement& node) const {
+  const Tensor& x = node.in(0);
+  const auto reduced = reduced_axes(node.has(1) && node.in(1).count() > 0 ? *node.facts.integers(1) : Shape(), x.rank());
+  // The reduced axes must be neighbours in memory. If they are not, they all move inward.
+  Axes order = memory_order(x.shape, x.strides);
+  int runs = 0;
+  bool within_run = false;
+  for (const int64_t axis : order) {
+    if (x.shape[axis] != 1 && !std::exchange(within_run, reduced[axis]) && reduced[axis]) ++runs;
+  }
+  if (runs > 1) std::ranges::stable_partition(order, [&](int64_t axis) { return !reduced[axis]; });
+  node.require_order(0, order);
+
+  Shape kept = x.shape;
+  for (size_t axis = 0; axis < x.rank(); ++axis) kept[axis] = reduced[axis] ? 1 : kept[axis];
+  Strides strides = dense_strides(kept, order);
+  for (size_t axis = x.rank(); axis-- > 0;) {
+    if (reduced[axis] && !keeps_axes) strides.erase(axis);
+  }
+  node.out().strides = strides;
+}
+
+void Reduce::run(Execution& node) const {
+  const Tensor& x = node.in(0);
+  const std::vector<int64_t> listed = node.has(1) ? to_vector<int64_t>(node.in(1)) : std::vector<int64_t>();
+  const auto reduced = reduced_axes(Shape(listed.begin(), listed.end()), x.rank());
+  const int64_t results = node.out().count();
+  Extents extents = {1, x.count() / results, results};
+  for (size_t axis = 0; axis < x.rank() && extents.length > 0; ++axis) {
+    if (reduced[axis] && x.shape[axis] > 1) extents.inner = std::min(extents.inner, x.strides[axis]);
+  }
+  extents.outer = results / extents.inner;
+  if (x.type == ElementType::Float && kind != kProduct) return reduce_floats(kind, extents, node);
+  with_wide_type(x.type, [&]<class Wide>(Wide) { reduce_widened<Wide>(kind, extents, node); });
+}
+
+namespace {
+
+Value* reduce(Lowering& node, Reduce::Kind kind, Value* x) {
+  const auto without_axes = node.flag("noop_with_empty_axes") ? Reduce::kNoAxes : Reduce::kAllAxes;
+  return node.add(std::make_shared<Reduce>(kind, node.flag("keepdims", true), without_axes), {x, node.integers_from("axes", 1)});
+}
+
+template <Reduce::Kind kKind>
+void lower_reduce(Lowering& node) {
+  node.finish({reduce(node, kKind, node.input(0))});
+}
+
+template <Reduce::Kind kKind>
+void lower_global_pool(Lowering& node) {
+  node.finish(std::make_shared<Reduce>(kKind, true, Reduce::kSpatialAxes));
+}
+
+Value* sum_of_squares(Lowering& node) { return reduce(node, Reduce::kSum, apply(node, "Mul", {node.input(0), node.input(0)})); }
+
+constexpr OperatorEntry kEntries[] = {
+    {"ReduceSum", 1, 2, lower_reduce<Reduce::kSum>},
+    {"ReduceMean", 1, 2, lower_reduce<Reduce::kMean>},
+    {"ReduceProd", 1, 2, lower_reduce<Reduce::kProduct>},
+    {"ReduceMax", 1, 2, lower_reduce<Reduce::kMax>},
+    {"ReduceMin", 1, 2, lower_reduce<Reduce::kMin>},
+    {"ReduceL1", 1, 2, [](Lowering& node) { node.finish({reduce(node, Reduce::kSum, apply(node, "Abs", {node.input(0)}))}); }},
+    {"ReduceL2", 1, 2, [](Lowering& node) { node.finish({apply(node, "Sqrt", {sum_of_squares(node)})}); }},
+    {"ReduceSumSquare", 1, 2, [](Lowering& node) { node.finish({sum_of_squares(node)}); }},
+    {"GlobalAveragePool", 1, 1, lower_global_pool<Reduce::kMean>},
+    {"GlobalMaxPool", 1, 1, lower_global_pool<Reduce::kMax>},
+};
+
+}  // namespace
+
+OperatorEntries reduce_operators() { return kEntries; }
+
+}  // namespace ortolan::engine

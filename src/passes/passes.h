@@ -1,0 +1,29 @@
+#pragma once
+
+#include "graph/graph.h"
+
+// Passes that change weights come first and rest on no assumption, so that the general and the specialized program can share
+// what they leave. The others work on either.
+namespace ortolan::engine {
+
+// Infers shapes afresh. Folds constants and shape arithmetic, and removes repeated nodes and those that change nothing.
+void simplify(Graph& graph, Team& team);
+
+// Moves per-channel arithmetic after a convolution, and zero padding before one, into the convolution.
+void fold_into_convolutions(Graph& graph, Team& team);
+
+// Packs the constants that operators want packed, and copies the others out of the model's bytes.
+void settle_constants(Graph& graph, Team& team);
+
+// Recognizes activations, norms and attention, however they are spelled.
+void rewrite_activations(Graph& graph);
+void rewrite_norms(Graph& graph);
+void rewrite_attention(Graph& graph);
+
+// Turns chains of float32 functions into vector programs, inside the contraction before them where there is one.
+void fuse_elementwise(Graph& graph);
+
+// The origins of all these nodes, each once.
+Origins merged_origins(std::span<Node* const> nodes);
+
+}  // namespace ortolan::engine

@@ -1,0 +1,109 @@
+#include <map>
+
+#include "base/file.h"
+#include "passes/passes.h"
+#include "tensor/copy.h"
+
+namespace ortolan::engine {
+namespace {
+
+// One constant on its way into the block that holds all weights.
+struct Move {
+  Tensor source;
+  Tensor result;
+  int64_t bytes;
+  std::function<void(const Tensor&, std::byte*)> pack;  // empty for a plain copy
+  std::vector<std::pair<Node*, size_t>> uses = {};
+  Value* whole_value = nullptr;
+};
+
+// A copy keeps repetitions as strides of zero.
+Tensor distinct_part(Tensor tensor) {
+  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.strides[axis] == 0) tensor.shape[axis] = std::min<int64_t>(tensor.shape[axis], 1);
+  }
+  return tensor;
+}
+
+std::vector<Move> plan_moves(Graph& graph) {
+  std::vector<Move> moves;
+  std::map<std::pair<const Value*, std::string>, size_t> planned;
+  const auto plan_copy = [&](Value* value) {
+    if (value == nullptr || !value->constant || value->constant->packed) return;
+    const Tensor& tensor = *value->constant;
+    const Tensor part = distinct_part(tensor);
+    const bool is_settled = tensor.owner && !is_mapped_file(tensor.owner) && part.is_dense();
+    if (is_settled || !planned.try_emplace({value, ""}, moves.size()).second) return;
+    moves.push_back({part, Tensor::borrow(part.type, part.shape, nullptr), part.bytes(), {}, {}, value});
+  };
+  for (Node* node : graph.nodes()) {
+    std::optional<Packing> packing = graph.packing_of(*node);
+    // Packing a constant that is mostly repetitions would spell them all out at load.
+    const Tensor* source = packing ? &*node->inputs[packing->input]->constant : nullptr;
+    if (source && (source->packed || source->count() == 0 || source->distinct_count() < source->count())) packing.reset();
+    for (size_t input = 0; input < node->inputs.size(); ++input) {
+      if (!packing || packing->input != input) plan_copy(node->inputs[input]);
+    }
+    if (!packing) continue;
+    const auto [entry, is_new] = planned.try_emplace({node->inputs[packing->input], packing->form}, moves.size());
+    if (is_new) {
+      moves.push_back({*source, Tensor::borrow(source->type, source->shape, nullptr), packing->bytes, std::move(packing->write)});
+      moves.back().result.packed = true;
+    }
+    moves[entry->second].uses.emplace_back(node, packing->input);
+  }
+  std::ranges::for_each(graph.outputs(), plan_copy);
+  return moves;
+}
+
+void release_source(const Tensor& part, const Memory& owner) {
+  const Range extent = part.extent();
+  release_file_pages(owner, part.data + extent.begin * element_size(part.type), extent.size() * element_size(part.type));
+}
+
+// Source pages go as soon as they are read, so that loading needs little more memory than one copy of the weights.
+void carry_out(const Move& move) {
+  if (move.pack) {
+    move.pack(move.source, move.result.data);
+    return release_source(move.source, move.source.owner);
+  }
+  constexpr int64_t kPieceBytes = 4 << 20;
+  Team alone(1);
+  const int64_t pieces = std::min(move.bytes / kPieceBytes + 1, move.source.shape[0]);
+  for (int64_t piece = 0; piece < pieces; ++piece) {
+    const Range rows = part_of(move.source.shape[0], pieces, piece);
+    const Tensor part = move.source.slice(0, rows.begin, rows.size());
+    copy(part, move.result.slice(0, rows.begin, rows.size()), alone);
+    release_source(part, move.source.owner);
+  }
+}
+
+}  // namespace
+
+void settle_constants(Graph& graph, Team& team) {
+  std::vector<Move> moves = plan_moves(graph);
+  // One block in the order of use: it lies on huge pages, and prefetching runs on from one weight into the next.
+  int64_t total = 0;
+  for (const Move& move : moves) total = checked_add(total, round_up(move.bytes, kAlignment));
+  const Memory block = allocate(total);
+  std::byte* next = block.get();
+  for (Move& move : moves) {
+    move.result.owner = block;
+    move.result.data = std::exchange(next, next + round_up(move.bytes, kAlignment));
+  }
+  team.for_ranges(std::ssize(moves), total / std::max<int64_t>(std::ssize(moves), 1) / 8, [&](Range range, int) {
+    for (int64_t i = range.begin; i < range.end; ++i) carry_out(moves[i]);
+  });
+  for (Move& move : moves) {
+    if (move.whole_value) {
+      Tensor& constant = *move.whole_value->constant;
+      constant = move.result.broadcast_to(constant.shape);
+      constant.owner = block;
+    } else {
+      Value* packed = graph.constant(std::move(move.result));
+      for (const auto& [node, input] : move.uses) graph.set_input(*node, input, packed);
+    }
+  }
+}
+
+}  // namespace ortolan::engine

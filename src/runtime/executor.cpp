@@ -1,0 +1,149 @@
+#include "runtime/executor.h"
+
+#include "base/cpu.h"
+#include "runtime/plan.h"
+#include "tensor/copy.h"
+
+namespace ortolan::engine {
+namespace {
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  return std::less<>()(a.data, b.data + b.bytes()) && std::less<>()(b.data, a.data + a.bytes());
+}
+
+}  // namespace
+
+class Executor::Workspace {
+ public:
+  explicit Workspace(const Executor& executor) : executor_(executor), plan_(executor.program_, executor.allocator_.get()) {
+    scratch_.allocator = executor.allocator_.get();
+  }
+
+  bool run(const RunRequest& request) {
+    const bool is_planned = plan_.is_reusable_for(request.inputs, request.wanted);
+    if (!is_planned) {
+      if (!executor_.program_.accepts(request.inputs)) return false;
+      if (const auto missing = plan_.start(request.inputs, request.wanted)) {
+        fail(ErrorCode::InvalidArgument, "the input {} is missing", quote(executor_.names_.inputs[*missing]));
+      }
+    }
+    check_not_stopped(request);
+    results_.resize(request.wanted.size());
+    do {
+      if (!is_planned) plan_.extend();
+      plan_.bind(request.inputs, [&](size_t wanted, const Tensor& like) { return make_result(request, wanted, like).data; });
+      for (const Plan::Action& action : plan_.actions()) perform(action, request);
+    } while (!plan_.is_complete());
+    deliver(request);
+    return true;
+  }
+
+  void release() {
+    results_.clear();
+    plan_.release_step_memory();
+  }
+
+ private:
+  static void check_not_stopped(const RunRequest& request) {
+    check(!request.stop || !request.stop->load(std::memory_order_relaxed), ErrorCode::Failed, "the run was stopped, because its terminate flag is set");
+  }
+
+  // The caller's tensor, unless writing there early could change an input or another output.
+  Tensor& make_result(const RunRequest& request, size_t wanted, const Tensor& like) {
+    Tensor& result = results_[wanted] = {like.type, like.shape, dense_strides(like.shape)};
+    const Tensor& given = request.outputs[wanted];
+    if (given.type != ElementType::Undefined) {
+      if (given.type != like.type || given.shape != like.shape) {
+        fail(ErrorCode::InvalidArgument, "the output {} is {} {}, but the tensor given for it is {} {}",
+             quote(executor_.names_.outputs[request.wanted[wanted]]), like.type, like.shape, given.type, given.shape);
+      }
+      const auto clashes = [&](const Tensor& other) { return &other != &given && other.type != ElementType::Undefined && overlap(other, given); };
+      result.data = given.data;
+      if (std::ranges::none_of(request.outputs, clashes) && std::ranges::none_of(request.inputs, [&](const Tensor* input) { return input && clashes(*input); })) return result;
+    }
+    result.owner = scratch_.allocator ? scratch_.allocator->allocate(result.bytes()) : allocate_recycled(result.bytes());
+    result.data = result.owner.get();
+    return result;
+  }
+
+  void deliver(const RunRequest& request) {
+    for (size_t i = 0; i < results_.size(); ++i) {
+      if (results_[i].type == ElementType::Undefined) copy(plan_.output(i), make_result(request, i, plan_.output(i)), executor_.team_);
+    }
+    for (size_t i = 0; i < results_.size(); ++i) {
+      Tensor& output = request.outputs[i];
+      if (output.type == ElementType::Undefined) {
+        output = std::move(results_[i]);
+      } else if (output.data != results_[i].data) {
+        copy(results_[i], output, executor_.team_);
+      }
+    }
+  }
+
+  void perform(const Plan::Action& action, const RunRequest& request) {
+    Execution execution{plan_.ports(action), executor_.team_, scratch_};
+    if (action.kind == Plan::Action::kStoreElements) return store_elements(*action.fact->elements, execution.out());
+    check_not_stopped(request);
+    const Program::Step& step = executor_.program_.steps[action.step];
+    const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();
+    try {
+      scratch_.next_step();
+      action.kind == Plan::Action::kCopy ? copy(execution.in(0), execution.out(), execution.team) : step.op->run(execution);
+    } catch (const Error& error) {
+      throw error.within(describe(step.origins, *step.op));
+    }
+    if (request.profile) record(action, execution, start, *request.profile);
+  }
+
+  void record(const Plan::Action& action, const Execution& execution, Profile::Clock::time_point start, Profile& profile) const {
+    const std::string_view method = action.kind == Plan::Action::kCopy ? "copy of an input" : execution.method;
+    Profile::Event event = {&executor_.program_.steps[action.step], action.step, method, start, Profile::Clock::now(), execution.operations};
+    event.output_shape = execution.out().shape;
+    for (const Tensor* output : execution.outputs) event.activation_bytes += output->bytes();
+    for (const Tensor* input : execution.inputs) {
+      if (input == nullptr) continue;
+      // A step that picks from a table reads no more than it writes.
+      const int64_t bytes = input->distinct_count() * element_size(input->type);
+      const bool picks = event.step->op->name().starts_with("Gather");
+      (input->packed ? event.weight_bytes : event.activation_bytes) += picks ? std::min(bytes, execution.out().bytes()) : bytes;
+    }
+    profile.add(std::move(event));
+  }
+
+  const Executor& executor_;
+  Plan plan_;
+  Scratch scratch_;
+  std::vector<Tensor> results_;
+};
+
+Executor::Executor(const Graph& graph, Names names, Team& team, std::shared_ptr<Allocator> allocator)
+    : program_(graph), names_(std::move(names)), team_(team), allocator_(std::move(allocator)) {}
+
+Executor::~Executor() = default;
+
+bool Executor::run(const RunRequest& request) {
+  const auto give_back = [this](Workspace* workspace) {
+    workspace->release();
+    const std::scoped_lock lock(mutex_);
+    idle_.emplace_back(workspace);
+  };
+  std::unique_ptr<Workspace, decltype(give_back)> workspace(nullptr, give_back);
+  {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) {
+      idle_.reserve(workspaces_ + 1);  // giving one back must not fail
+      idle_.push_back(std::make_unique<Workspace>(*this));
+      ++workspaces_;
+    }
+    workspace.reset(idle_.back().release());
+    idle_.pop_back();
+  }
+  const Team::Caller caller(team_);
+  const FloatMode mode(FloatMode::kKeep);
+  const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();
+  const bool has_run = workspace->run(request);
+  if (has_run && request.profile) request.profile->add({nullptr, 0, {}, start, Profile::Clock::now()});
+  return has_run;
+}
+
+}  // namespace ortolan::engine
