@@ -127,6 +127,8 @@ struct Kernels {
 
   // out = x * scale + bias, where bias may be null. Returns the largest result, ignoring NaN.
   float (*scale_and_max)(const float* x, float scale, const float* bias, int64_t count, float* out);
+  // The length of x without the trailing values that are at most `bound`.
+  int64_t (*length_above)(const float* x, float bound, int64_t count);
   // out = exp(x - largest). Returns the sum.
   float (*exp_and_sum)(const float* x, float largest, int64_t count, float* out);
   // out = x * scale + offset

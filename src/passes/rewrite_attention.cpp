@@ -11,9 +11,6 @@
 namespace ortolan::engine {
 namespace {
 
-// Adding this to any score gives the same softmax as putting it in the score's place.
-constexpr double kMasksBelow = -1e30;
-
 bool follows_from_inputs(const Dims& dims) { return dims.size() <= Fact::kMostElements && std::ranges::all_of(dims, &Dim::follows_from_inputs); }
 
 bool has_batch_of(const Value* operand, const Dims& shape) {
@@ -44,7 +41,7 @@ class Scores {
       }
     } else if (name == "Where") {
       for (int side = 1; side < 3 && !is_found; ++side) {
-        is_found = node->inputs[3 - side]->scalar().value_or(0) <= kMasksBelow && trace(node->inputs[side], depth + 1);
+        is_found = node->inputs[3 - side]->scalar().value_or(0) <= Attention::kMask && trace(node->inputs[side], depth + 1);
         if (is_found) terms_.push_back({node->inputs[3 - side], node->inputs[0], side});
       }
     } else if (name == "Reshape") {

@@ -25,11 +25,13 @@ struct Block {
 template <class Function>
 HWY_NOINLINE void map(const Block& arguments, Function function) {
   const Block block = arguments;
-  const auto apply = [&](V a, V b) ORTOLAN_INLINE_LAMBDA {
+  const auto apply = [&](const auto& a, const auto& b) ORTOLAN_INLINE_LAMBDA {
     if constexpr (requires { function(a); }) {
       return function(a);
+    } else if constexpr (requires { function(V()); }) {
+      return each(function, a);
     } else {
-      return function(a, b);
+      return each(function, a, b);
     }
   };
   const int64_t rest = block.columns % kLanes;
@@ -38,17 +40,10 @@ HWY_NOINLINE void map(const Block& arguments, Function function) {
     const float* b = block.b.data + row * block.b.row_stride;
     float* out = block.out + row * block.out_stride;
     const float* const end = out + (block.columns - rest);
-    // Two at a time give the long chains of the elementary functions something to overlap with.
-    for (; end - out >= 2 * kLanes; out += 2 * kLanes, a += 2 * kLanes * block.a.step, b += 2 * kLanes * block.b.step) {
-      const V first = apply(load(a), load(b));
-      const V second = apply(load(a + kLanes * block.a.step), load(b + kLanes * block.b.step));
-      store(first, out);
-      store(second, out + kLanes);
+    for (constexpr int64_t kWide = kBundled * kLanes; end - out >= kWide; out += kWide, a += kWide * block.a.step, b += kWide * block.b.step) {
+      store(apply(load_bundle(a, kLanes * block.a.step), load_bundle(b, kLanes * block.b.step)), out);
     }
-    if (out != end) {
-      store(apply(load(a), load(b)), out);
-      out += kLanes, a += kLanes * block.a.step, b += kLanes * block.b.step;
-    }
+    for (; out != end; out += kLanes, a += kLanes * block.a.step, b += kLanes * block.b.step) store(apply(load(a), load(b)), out);
     if (rest > 0) store_first(apply(load_first(a, rest, splat(1)), load_first(b, rest, splat(1))), out, rest);
   }
 }
@@ -76,18 +71,18 @@ void execute(const Instruction& instruction, const Block& block) {
     case Opcode::Round: ORTOLAN_MAP((V x), hn::Round(x));
     case Opcode::Sqrt: ORTOLAN_MAP((V x), hn::Sqrt(x));
     case Opcode::Reciprocal: ORTOLAN_MAP((V x), splat(1) / x);
-    case Opcode::Exp: ORTOLAN_MAP((V x), exp(x));
-    case Opcode::Log: ORTOLAN_MAP((V x), log(x));
-    case Opcode::Erf: ORTOLAN_MAP((V x), erf(x));
-    case Opcode::Tanh: ORTOLAN_MAP((V x), tanh(x));
-    case Opcode::Sigmoid: ORTOLAN_MAP((V x), sigmoid(x));
-    case Opcode::Softplus: ORTOLAN_MAP((V x), softplus(x));
-    case Opcode::Silu: ORTOLAN_MAP((V x), silu(x));
-    case Opcode::Gelu: ORTOLAN_MAP((V x), gelu(x));
-    case Opcode::GeluTanh: ORTOLAN_MAP((V x), gelu_tanh(x));
+    case Opcode::Exp: ORTOLAN_MAP((auto x), exp(x));
+    case Opcode::Log: ORTOLAN_MAP((auto x), log(x));
+    case Opcode::Erf: ORTOLAN_MAP((auto x), erf(x));
+    case Opcode::Tanh: ORTOLAN_MAP((auto x), tanh(x));
+    case Opcode::Sigmoid: ORTOLAN_MAP((auto x), sigmoid(x));
+    case Opcode::Softplus: ORTOLAN_MAP((auto x), softplus(x));
+    case Opcode::Silu: ORTOLAN_MAP((auto x), silu(x));
+    case Opcode::Gelu: ORTOLAN_MAP((auto x), gelu(x));
+    case Opcode::GeluTanh: ORTOLAN_MAP((auto x), gelu_tanh(x));
     case Opcode::Clamp: ORTOLAN_MAP((V x), clamp(x, splat(p), splat(q)));
     case Opcode::LeakyRelu: ORTOLAN_MAP((V x), leaky(x, splat(p)));
-    case Opcode::Elu: ORTOLAN_MAP((V x), hn::IfThenElse(hn::Lt(x, hn::Zero(kF)), expm1(x * splat(q)) * splat(p), x));
+    case Opcode::Elu: ORTOLAN_MAP((auto x), choose(x < splat(0), expm1(x * splat(q)) * splat(p), x));
     case Opcode::HardSigmoid: ORTOLAN_MAP((V x), hard_sigmoid(x, p, q));
     case Opcode::HardSwish: ORTOLAN_MAP((V x), x * hard_sigmoid(x, p, q));
   }

@@ -124,13 +124,35 @@ float scale_and_max(const float* x, float scale, const float* bias, int64_t coun
   return hn::ReduceMax(kF, hn::Max(best[0], best[1]));
 }
 
+int64_t length_above(const float* x, float bound, int64_t count) {
+  for (; count >= kLanes; count -= kLanes) {
+    const intptr_t last = hn::FindLastTrue(kF, hn::Not(hn::Le(load(x + count - kLanes), splat(bound))));
+    if (last >= 0) return count - kLanes + last + 1;
+  }
+  while (count > 0 && x[count - 1] <= bound) --count;
+  return count;
+}
+
 float exp_and_sum(const float* x, float largest, int64_t count, float* out) {
   const V shift = splat(largest);
-  return static_cast<float>(sum_of<2>(count, [&](auto lanes) ORTOLAN_INLINE_LAMBDA {
-    const V y = Decay::of(lanes.read(x, shift) - shift).value();
-    lanes.write(y, out);
-    return lanes.only(y, hn::Zero(kF));
-  }));
+  double total = 0;
+  for (int64_t i = 0; i < count;) {
+    const int64_t end = smaller(i + kTermsPerSum, count);
+    V sum = hn::Zero(kF);
+    for (; i + kBundled * kLanes <= end; i += kBundled * kLanes) {
+      const Bundle<V> y = Decay<Bundle<V>>::of(load_bundle(x + i) - shift).value();
+      store(y, out + i);
+      sum += (y.part[0] + y.part[1]) + (y.part[2] + y.part[3]);
+    }
+    sweep<1>(i, end, [&](auto lanes, int) ORTOLAN_INLINE_LAMBDA {
+      const V y = Decay<V>::of(lanes.read(x, shift) - shift).value();
+      lanes.write(y, out);
+      sum += lanes.only(y, hn::Zero(kF));
+    });
+    total += hn::ReduceSum(kF, sum);
+    i = end;
+  }
+  return static_cast<float>(total);
 }
 
 void affine(const float* x, float scale, float offset, int64_t count, float* out) {

@@ -29,12 +29,13 @@ HWY_NOINLINE void block(const Sliding& s, int64_t pixel) {
       const float* const source = row->source;
       int64_t offset = c - first * step;
       ORTOLAN_UNROLL for (int j = 0; j < kColumns; ++j, offset += step) {
+        hide(offset);
         if (kAtEdge && (j < first || j >= end)) continue;
         const Vector x = hn::LoadU(d, source + offset);
         ORTOLAN_UNROLL for (int t = 0; t < kWidth; ++t) {
           if (j < t || (j - t) % kStride != 0 || (j - t) / kStride >= kPixels) continue;
           Vector& sum = sums[(j - t) / kStride];
-          if constexpr (kKind == Kind::Depthwise) sum = hn::MulAdd(x, weights[t], sum);
+          if constexpr (kKind == Kind::Depthwise) add_product(sum, x, weights[t]);
           if constexpr (kKind == Kind::Max) sum = at_least(sum, x);
           if constexpr (kKind == Kind::Sum) sum = hn::Add(sum, x);
         }

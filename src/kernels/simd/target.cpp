@@ -25,6 +25,7 @@ constinit const Kernels kTable = {
     .reduce_row = reduce_row,
     .reduce_columns = reduce_columns,
     .scale_and_max = scale_and_max,
+    .length_above = length_above,
     .exp_and_sum = exp_and_sum,
     .affine = affine,
     .moments = moments,

@@ -31,6 +31,22 @@ HWY_INLINE V splat(float value) { return hn::Set(kF, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kF, from); }
 HWY_INLINE void store(V value, float* to) { hn::StoreU(value, kF, to); }
 
+// sum += a * b. Left to choose among x86's three forms of this, GCC shuffles a full tile's sums and spills some: a tenth slower.
+template <class Vector>
+HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
+#if HWY_ARCH_X86 && HWY_NATIVE_FMA
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+// Emits nothing. It keeps a running pointer from being turned into a table of offsets on the stack.
+template <class T>
+HWY_INLINE void hide(T& value) {
+  asm("" : "+r"(value));
+}
+
 // For the last `count` < kLanes elements. Out of line, because without mask registers they are long.
 V load_first(const float* from, int64_t count, V rest);
 void store_first(V value, float* to, int64_t count);
@@ -75,6 +91,7 @@ void run_program(const Instruction* program, int length, const Operand* inputs, 
 float reduce_row(Reduction reduction, const float* x, int64_t count);
 void reduce_columns(Reduction reduction, const float* x, int64_t stride, int64_t rows, int64_t columns, float* out);
 float scale_and_max(const float* x, float scale, const float* bias, int64_t count, float* out);
+int64_t length_above(const float* x, float bound, int64_t count);
 float exp_and_sum(const float* x, float largest, int64_t count, float* out);
 void affine(const float* x, float scale, float offset, int64_t count, float* out);
 Moments moments(const float* x, int64_t count, bool centred);

@@ -11,8 +11,8 @@
 namespace ortolan::engine {
 namespace {
 
-// A tile of scores takes 48 KB at most, so it stays near the core between the two products.
-constexpr int64_t kTileQueries = 4 * int64_t{kTileRows};
+// A tile of scores takes 96 KB at most, so it stays near the core between the two products.
+constexpr int64_t kTileQueries = 8 * int64_t{kTileRows};
 constexpr int64_t kTileKeys = 512;
 
 // A stack of matrices, broadcast to the batch axes of the output.
@@ -57,8 +57,9 @@ class Run {
     std::array<float, kTileQueries> sum{};
     largest.fill(-kInfinity);
 
-    for (int64_t first = 0; first < length_; first += tile_keys_) {
-      const int64_t count = std::min(tile_keys_, length_ - first);
+    const int64_t visible = visible_keys(bias, queries.size());
+    for (int64_t first = 0; first < visible; first += tile_keys_) {
+      const int64_t count = std::min(tile_keys_, visible - first);
       // The packed keys are padded with zeros, and whole vectors are faster to write.
       k_.multiply({.rows = queries.size(), .columns = round_up(count, k_.lanes), .depth = depth_, .a = q, .a_stride = q_.row_stride,
                    .b = packed_keys_[member] + first * depth_, .b_is_cached = true, .c = scores, .c_stride = score_stride()});
@@ -78,9 +79,13 @@ class Run {
         // While every key so far is masked, each must count as zero and not as NaN.
         sum[r] += k_.exp_and_sum(row, peak[r] == -kInfinity ? 0 : peak[r], count, row);
       }
-      k_.multiply({.rows = queries.size(), .columns = width_, .depth = count, .a = scores, .a_stride = score_stride(),
-                   .b = packed_values_[member] + packed_floats(first, width_), .b_is_cached = true, .c = out, .c_stride = out_.row_stride,
-                   .finish = {.addend = first > 0 ? out : nullptr, .addend_stride = out_.row_stride}});
+      // A panel at a time, because the panels are packed for all keys and only some may be visible.
+      for (int64_t column = 0; column < width_; column += k_.panel_width) {
+        const int64_t columns = std::min<int64_t>(k_.panel_width, width_ - column);
+        k_.multiply({.rows = queries.size(), .columns = columns, .depth = count, .a = scores, .a_stride = score_stride(),
+                     .b = packed_values_[member] + column * length_ + packed_floats(first, columns), .b_is_cached = true, .c = out + column, .c_stride = out_.row_stride,
+                     .finish = {.addend = first > 0 ? out + column : nullptr, .addend_stride = out_.row_stride}});
+      }
     }
     for (int64_t r = 0; r < queries.size(); ++r, out += out_.row_stride) {
       if (length_ == 0 || (op_.zero_for_nan && !(sum[r] > 0))) {
@@ -95,16 +100,25 @@ class Run {
   // One line more than the keys, so that the rows of a tile fall into different cache sets.
   int64_t score_stride() const { return tile_keys_ + 16; }
 
+  // Padding and causal masks hide the last keys from a whole tile, which then need not be computed. The count is a whole
+  // number of panels, or all keys.
+  int64_t visible_keys(const float* bias, int64_t rows) const {
+    if (bias == nullptr) return length_;
+    int64_t visible = 0;
+    for (int64_t r = 0; r < (bias_->row_stride == 0 ? 1 : rows) && visible < length_; ++r, bias += bias_->row_stride) {
+      const int64_t own = k_.length_above(bias, Attention::kMask, length_);
+      // Without a key that clearly outweighs them, the masked ones do count.
+      visible = own > 0 && bias[own - 1] > Attention::kMask / 1e10F ? std::max(visible, own) : length_;
+    }
+    return std::min(round_up(visible, k_.panel_width), length_);
+  }
+
   void pack(int64_t head, int member) const {
     const float* keys = keys_.matrix(head, shape_);
     const float* values = values_.matrix(head, shape_);
     const float** packed_from = packed_from_[member];
     if (std::exchange(packed_from[0], keys) != keys) k_.pack(keys, depth_, length_, keys_.row_stride, keys_.column_stride, packed_keys_[member]);
-    if (std::exchange(packed_from[1], values) == values) return;
-    for (int64_t first = 0; first < length_; first += tile_keys_) {
-      k_.pack(values + first * values_.row_stride, std::min(tile_keys_, length_ - first), width_, values_.row_stride, values_.column_stride,
-              packed_values_[member] + packed_floats(first, width_));
-    }
+    if (std::exchange(packed_from[1], values) != values) k_.pack(values, length_, width_, values_.row_stride, values_.column_stride, packed_values_[member]);
   }
 
   const Kernels& k_ = kernels();
@@ -156,9 +170,13 @@ void Attention::run(Execution& node) const {
   const int64_t heads = element_count(shape, 0, shape.size() - 2);
   const int64_t queries = shape[shape.size() - 2];
   const int64_t tiles = ceil_div(queries, kTileQueries);
+  const auto queries_of = [&](int64_t tile) {
+    const Range groups = part_of(ceil_div(queries, kTileRows), tiles, tile);
+    return Range{groups.begin * kTileRows, std::min(groups.end * kTileRows, queries)};
+  };
   node.team.for_ranges(heads * tiles, ceil_div(queries, tiles) * run.cycles_per_query() + 500, [&](Range range, int member) {
     const FloatMode mode(FloatMode::kFlush);
-    for (int64_t i = range.begin; i < range.end; ++i) run.tile(i / tiles, part_of(queries, tiles, i % tiles), member);
+    for (int64_t i = range.begin; i < range.end; ++i) run.tile(i / tiles, queries_of(i % tiles), member);
   });
   node.operations = 2 * static_cast<double>(heads * queries) * run.multiplications_per_query();
 }

@@ -10,6 +10,9 @@ namespace ortolan::engine {
 // broadcast as they would in the separate operators, which is also how heads share keys and values.
 class Attention final : public Operator {
  public:
+  // A bias this low is a mask: whatever the score, the key gets a weight of exactly zero.
+  static constexpr float kMask = -1e30F;
+
   // With `zero_for_nan`, a query whose softmax is NaN, as when all its keys are masked with -inf, gives zeros.
   Attention(float scale, bool zero_for_nan) : Operator("Attention"), scale(scale), zero_for_nan(zero_for_nan) {}
 

@@ -24,8 +24,8 @@ Blocking::Blocking(int64_t batches, int64_t rows, int64_t columns, int64_t depth
   const int64_t cache_floats = core_cache_bytes() / 4;
   const int64_t tiles = ceil_div(rows, kTileRows);
   const int64_t panels = ceil_div(columns, panel_width_);
-  // A block's rows are read once per panel, so they take half of the cache. Its results wait there for the epilogue.
-  const int64_t height = std::clamp(cache_floats / 2 / std::max<int64_t>(depth, 1), kFewestRows, kMostRows);
+  // A block's rows are read once per panel, so they take a quarter of the cache if they can. Its results wait there for the epilogue.
+  const int64_t height = std::clamp(cache_floats / 4 / std::max<int64_t>(depth, 1), kFewestRows, kMostRows);
   row_blocks_ = std::max<int64_t>((rows + height / 3) / height, 1);
   column_blocks_ = std::min(ceil_div(ceil_div(rows, row_blocks_) * columns, cache_floats / 4), panels);
 
