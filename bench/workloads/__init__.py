@@ -1,0 +1,60 @@
+"""The benchmark's models. Each is made on first need, as a folder with model.onnx, feed_N.npz and tolerance.txt.
+
+A workload with several feeds is timed over all of them in turn, so its shapes change on every run.
+"""
+
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from onnx import numpy_helper
+
+from ort_client import Array, Feed, relative_error
+from workloads import further, suite, trained
+from workloads.export import Maker, randn
+
+GROUPS: dict[str, list[Maker]] = {"float": suite.FLOAT, "suite": suite.ALL, "further": further.ALL, "trained": trained.ALL}
+MAKERS = {make.__name__: make for group in GROUPS.values() for make in group}
+
+
+def tolerance(path: Path, feeds: list[Feed]) -> float:
+    """Three times what the outputs move when every weight is off by a few roundings, and at least 1e-4."""
+
+    def answers(model: onnx.ModelProto) -> list[Array]:
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        return [x for feed in feeds for x in session.run(None, feed)]
+
+    model = onnx.load(path)
+    exact = answers(model)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            weights = numpy_helper.to_array(tensor)
+            tensor.CopyFrom(numpy_helper.from_array(np.asarray(weights * (1 + 3e-6 * randn(*weights.shape))), tensor.name))
+    return max(1e-4, 3 * max(map(relative_error, answers(model), exact)))
+
+
+def prepare(cache: Path, names: list[str]) -> list[Path]:
+    """The folders of these workloads and groups of workloads."""
+    if unknown := [name for name in names if name not in GROUPS | MAKERS]:
+        sys.exit(f"unknown workloads: {' '.join(unknown)}; choose from {' '.join(GROUPS | MAKERS)}")
+    makers = [make for name in names for make in GROUPS.get(name) or [MAKERS[name]]]
+    warnings.simplefilter("ignore")
+    for make in makers:
+        folder = cache / make.__name__
+        if (folder / "tolerance.txt").exists():
+            continue
+        print(f"making {make.__name__}", file=sys.stderr, flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        torch.manual_seed(0)
+        feeds = make(folder / "model.onnx")
+        for index, feed in enumerate(feeds):
+            np.savez(folder / f"feed_{index}.npz", allow_pickle=False, **feed)
+        limit = 1e-4 if make in trained.ALL else tolerance(folder / "model.onnx", feeds)
+        (folder / "tolerance.txt").write_text(f"{limit:.1e}\n")
+    return [cache / make.__name__ for make in makers]
