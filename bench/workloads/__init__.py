@@ -3,6 +3,7 @@
 A workload with several feeds is timed over all of them in turn, so its shapes change on every run.
 """
 
+import logging
 import shutil
 import sys
 import warnings
@@ -44,6 +45,7 @@ def prepare(cache: Path, names: list[str]) -> list[Path]:
         sys.exit(f"unknown workloads: {' '.join(unknown)}; choose from {' '.join(GROUPS | MAKERS)}")
     makers = [make for name in names for make in GROUPS.get(name) or [MAKERS[name]]]
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     for make in makers:
         folder = cache / make.__name__
         if (folder / "tolerance.txt").exists():

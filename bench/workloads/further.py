@@ -56,7 +56,7 @@ def t5_small(path: Path) -> list[Feed]:
     def feed(source: int, target: int) -> Feed:
         return {**tokens(2, source), "decoder_ids": randint(5, 30000, 2, target)}
 
-    model = wrap(transformers.T5Model(transformers.T5Config(use_cache=False)),
+    model = wrap(transformers.T5Model(transformers.T5Config(use_cache=False, attn_implementation="eager")),
                  lambda m, ids, mask, target: m(input_ids=ids, attention_mask=mask, decoder_input_ids=target).last_hidden_state)
     axes = {"input_ids": {1: "source"}, "attention_mask": {1: "source"}, "decoder_ids": {1: "target"}}
     export(model, feed(11, 7), path, axes, dynamo=True)

@@ -58,7 +58,7 @@ struct Decay {
   }
 
   HWY_INLINE X value() const { return fraction * power; }
-  HWY_INLINE X times(X factor) const { return factor * fraction * power; }
+  HWY_INLINE X times(X factor) const { return factor * power * fraction; }
 
   X fraction;
   X power;

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <ortolan/ortolan.hpp>
+#include <protozero/pbf_writer.hpp>
+
+namespace ortolan {
+
+struct TestNode {
+  std::string op_type;
+  std::vector<std::string> inputs;
+  std::string output;
+};
+
+// A model whose inputs are float32 [n, 2].
+inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes, const std::vector<std::string>& outputs,
+                        const ModelOptions& options = {}) {
+  using protozero::pbf_writer;
+  std::string bytes;
+  pbf_writer model(bytes);
+  model.add_int64(1, 9);
+  pbf_writer(model, 8).add_int64(2, 17);
+  pbf_writer graph(model, 7);
+  for (const TestNode& described : nodes) {
+    pbf_writer node(graph, 1);
+    for (const std::string& input : described.inputs) node.add_string(1, input);
+    node.add_string(2, described.output);
+    node.add_string(4, described.op_type);
+  }
+  for (const std::string& name : inputs) {
+    pbf_writer input(graph, 11);
+    input.add_string(1, name);
+    pbf_writer type(input, 2);
+    pbf_writer tensor(type, 1);
+    tensor.add_int32(1, 1);
+    pbf_writer shape(tensor, 2);
+    pbf_writer(shape, 1).add_string(2, "n");
+    pbf_writer(shape, 1).add_int64(1, 2);
+  }
+  for (const std::string& name : outputs) pbf_writer(graph, 12).add_string(1, name);
+  graph.commit();
+  return Model::from_bytes(std::as_bytes(std::span(bytes)), options);
+}
+
+// sum = a + b, and negated = -a.
+inline Model two_branches(const ModelOptions& options = {}) {
+  return make_model({"a", "b"}, {{"Add", {"a", "b"}, "sum"}, {"Neg", {"a"}, "negated"}}, {"sum", "negated"}, options);
+}
+
+inline Tensor matrix(const std::vector<float>& values) { return Tensor::copy(values, {std::ssize(values) / 2, 2}); }
+
+template <class T = float>
+std::vector<T> values_of(const Tensor& tensor) {
+  return {tensor.data<T>().begin(), tensor.data<T>().end()};
+}
+
+// The message of the exception, or "nothing" if there is none of that type.
+template <class Exception>
+std::string thrown(const auto& action) {
+  try {
+    action();
+  } catch (const Exception& error) {
+    return error.what();
+  }
+  return "nothing";
+}
+
+}  // namespace ortolan

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <random>
+#include <span>
+
+#include "kernels/dispatch.h"
+
+namespace ortolan::engine {
+
+// Floats that end right before a page that faults, so that a kernel which goes past them crashes.
+class Fenced : public std::span<float> {
+ public:
+  explicit Fenced(int64_t count) : bytes_((count * sizeof(float) / kPage + 2) * kPage) {
+    mapping_ = static_cast<char*>(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(mapping_ + bytes_ - kPage, kPage, PROT_NONE);
+    std::span<float>::operator=({reinterpret_cast<float*>(mapping_ + bytes_ - kPage) - count, static_cast<size_t>(count)});
+  }
+  Fenced(int64_t count, std::mt19937& random) : Fenced(count) {
+    for (float& value : *this) value = std::uniform_real_distribution<float>(-1, 1)(random);
+  }
+  ~Fenced() { munmap(mapping_, bytes_); }
+  Fenced(const Fenced&) = delete;
+  Fenced& operator=(const Fenced&) = delete;
+
+ private:
+  static constexpr size_t kPage = 64 << 10;
+
+  size_t bytes_;
+  char* mapping_;
+};
+
+// Runs once for each instruction set that this processor has.
+class KernelTest : public testing::TestWithParam<const Kernels*> {
+ protected:
+  int64_t between(int64_t low, int64_t high) { return std::uniform_int_distribution<int64_t>(low, high)(random); }
+  bool coin() { return between(0, 1) == 1; }
+
+  const Kernels& k = *GetParam();
+  std::mt19937 random{7};  // NOLINT(bugprone-random-generator-seed)
+};
+
+#define ORTOLAN_KERNEL_SUITE(suite) \
+  using suite = KernelTest;         \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(available_kernels()), [](const auto& test) { return test.param->name; })
+
+}  // namespace ortolan::engine

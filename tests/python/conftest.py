@@ -1,0 +1,35 @@
+import os
+import shutil
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import LIBRARY, Engine, instruction_sets
+
+
+@pytest.fixture(scope="session")
+def engines(tmp_path_factory):
+    """A library chooses its instruction set once, so each set gets a copy of the library."""
+    loaded = {}
+    for name in instruction_sets():
+        folder = tmp_path_factory.mktemp(name)
+        os.environ["ORTOLAN_ISA"] = name
+        loaded[name] = Engine(Path(shutil.copy(LIBRARY, folder)), folder)
+        del os.environ["ORTOLAN_ISA"]
+    return loaded
+
+
+@pytest.fixture(params=instruction_sets())
+def each_engine(request, engines):
+    return engines[request.param]
+
+
+@pytest.fixture
+def engine(engines):
+    return engines[instruction_sets()[-1]]
+
+
+@pytest.fixture
+def random(request):
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()) + int(os.environ.get("ORTOLAN_TEST_SEED", "0")))

@@ -1,0 +1,124 @@
+"""Building small models, and comparing the engine with references in float64."""
+
+import json
+import os
+import platform
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from ort_client import ROOT, Runtime, Session, relative_error
+
+BUILD = Path(os.environ.get("ORTOLAN_BUILD", ROOT / "build"))
+LIBRARY = BUILD / "lib/libonnxruntime.so.1"
+
+
+def instruction_sets():
+    if platform.machine() != "x86_64":
+        return ["neon"]
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return ["portable"] + ["avx2"] * ("avx2" in flags) + ["avx512"] * ("avx512bw" in flags)
+
+
+def normal(random, *shape):
+    return random.standard_normal(shape, np.float32)
+
+
+class Graph:
+    """g.Add(x, 1.0) adds a node and gives its output's name. Arrays, numbers and lists become constants."""
+
+    def __init__(self, opset=21):
+        self.opset, self.nodes, self.inputs, self.constants, self.feed = opset, [], [], [], {}
+
+    def input(self, array, shape="open"):
+        """By default, each dimension is open and has no name."""
+        name = f"x{len(self.inputs)}"
+        declared = [None] * array.ndim if shape == "open" else shape
+        self.inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), declared))
+        self.feed[name] = array
+        return name
+
+    def fixed_input(self, array):
+        return self.input(array, array.shape)
+
+    def _operand(self, value):
+        if value is None or isinstance(value, str):
+            return value or ""
+        array = np.asarray(value, np.float32 if isinstance(value, float) else np.int64 if isinstance(value, list) and not value else None)
+        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def __getattr__(self, op_type):
+        def add(*inputs, outputs=1, **attributes):
+            names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
+            self.nodes.append(helper.make_node(op_type, [self._operand(x) for x in inputs], names, **attributes))
+            return names[0] if outputs == 1 else names
+
+        return add
+
+    def model(self, *outputs):
+        graph = helper.make_graph(self.nodes, "test", self.inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.constants)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+
+
+def widened(array):
+    return array.astype(np.float64) if array.dtype == np.float32 else array
+
+
+def reference(model, feed):
+    wide = onnx.ModelProto.FromString(model.SerializeToString())
+    for tensor in wide.graph.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(widened(numpy_helper.to_array(tensor)), tensor.name))
+    for node in wide.graph.node:
+        if node.op_type == "Cast" and node.attribute[0].i == onnx.TensorProto.FLOAT:
+            node.attribute[0].i = onnx.TensorProto.DOUBLE
+    with np.errstate(all="ignore"):
+        return [np.asarray(x) for x in ReferenceEvaluator(wide).run(None, {k: widened(v) for k, v in feed.items()})]
+
+
+def assert_close(got, wanted, tolerance=1e-5, context=""):
+    assert got.shape == wanted.shape, context
+    if wanted.dtype.kind != "f":
+        np.testing.assert_array_equal(got, wanted, strict=True, err_msg=context)
+        return
+    finite = np.isfinite(wanted)
+    np.testing.assert_array_equal(got[~finite], wanted[~finite], err_msg=context)
+    # A few numbers can cancel to almost nothing, which a relative error would magnify.
+    is_tiny = got.size < 30 and np.allclose(got[finite], wanted[finite], 0, tolerance / 5)
+    assert is_tiny or relative_error(got[finite], wanted[finite]) <= tolerance, context
+
+
+class Engine:
+    def __init__(self, library, scratch):
+        self.runtime, self.scratch = Runtime(library), scratch
+        g = Graph()
+        self.load(g.model(g.input(np.zeros(1))))  # the instruction set is chosen now
+
+    def load(self, model, threads=2, **options):
+        return Session(self.runtime, model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, threads, **options)
+
+    def run(self, graph, *outputs, **options):
+        return self.load(graph.model(*outputs), **options).run(graph.feed)
+
+    def check(self, graph, *outputs, expected=None, feeds=None, tolerance=1e-5):
+        """With and without optimization, twice each, and with the same bits from any number of threads."""
+        model = graph.model(*outputs)
+        sessions = [self.load(model, 1), self.load(model, 3), self.load(model, 2, optimize=False)]
+        for feed in feeds or [graph.feed]:
+            wanted = reference(model, feed) if expected is None else expected
+            context = f"{onnx.printer.to_text(model)[-1500:] if model.ByteSize() < 20000 else graph.nodes}\n{[x.shape for x in feed.values()]}"
+            results = [session.run(feed) for session in sessions * 2]
+            for result in results:
+                for got, want in zip(result, wanted, strict=True):
+                    assert_close(got, want, tolerance, context)
+            assert [x.tobytes() for x in results[0]] == [x.tobytes() for x in results[1]], context
+
+    def steps(self, graph, *outputs, feed=None):
+        """What a run executes, such as ["Conv, direct", "Softmax"]."""
+        session = self.load(graph.model(*outputs), profile=self.scratch / "trace")
+        session.run(feed or graph.feed)
+        events = [event["args"] for event in json.loads(session.end_profiling().read_text()) if event["cat"] == "Node"]
+        return [", ".join(filter(None, (event["op_name"], event["method"]))) for event in events]

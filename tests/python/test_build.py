@@ -1,0 +1,37 @@
+"""What the built files promise to the process that loads them."""
+
+import re
+import subprocess
+
+from check_layers import violations
+from support import BUILD, LIBRARY
+
+
+def output(*command):
+    return subprocess.check_output(command, text=True)
+
+
+def test_only_the_c_entry_points_are_exported():
+    symbols = output("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).split()
+    assert symbols == ["OrtGetApiBase", "OrtSessionOptionsAppendExecutionProvider_CPU"]
+
+
+def test_only_system_libraries_are_needed():
+    dynamic = output("readelf", "--dynamic", LIBRARY)
+    assert "soname: [libonnxruntime.so.1]" in dynamic
+    assert all(re.match(r"(libc|libm|libstdc\+\+|libgcc_s|libpthread)\.|ld-linux", name) for name in re.findall(r"Shared library: \[(.*)\]", dynamic))
+
+
+def test_no_function_of_one_instruction_set_can_be_linked_into_another():
+    objects = list(BUILD.glob("src/CMakeFiles/*/kernels/simd/*.o"))
+    assert objects
+    for file in objects:
+        target = file.parts[-4].removeprefix("ortolan_").removesuffix(".dir")
+        shared = re.findall(r"^\w+ [TW] (.*)", output("nm", "--demangle", "--defined-only", file), re.M)
+        assert [name for name in shared if f"engine::{target}::" not in name and "hwy::N_" not in name] == [], file
+
+
+def test_the_layering_check_finds_a_violation(tmp_path):
+    (tmp_path / "src/base").mkdir(parents=True)
+    (tmp_path / "src/base/a.cpp").write_text('#include "base/b.h"\n#include "graph/graph.h"\n')
+    assert violations(tmp_path) == ["src/base/a.cpp must not include graph/graph.h"]
