@@ -80,7 +80,9 @@ def serve(pipe: Connection, library: Path, folder: Path, threads: int) -> None:
     try:
         feeds, model = load_feeds(folder), folder / "model.onnx"
         before, start = megabytes("VmRSS"), time.perf_counter()
-        runner: Runner = OpenVinoRunner(model, threads) if library == OPENVINO else LibraryRunner(library, model, threads)
+        runner: Runner = (
+            OpenVinoRunner(model, threads) if library == OPENVINO else LibraryRunner(library, model, threads)
+        )
         runner.run(feeds[0])
         pipe.send((time.perf_counter() - start, len(feeds)))
         while passes := pipe.recv():

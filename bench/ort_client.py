@@ -82,7 +82,14 @@ class Runtime:
 
 
 class Session:
-    def __init__(self, runtime: Runtime, model: bytes | Path, threads: int = 1, optimize: bool = True, profile: Path | None = None) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        model: bytes | Path,
+        threads: int = 1,
+        optimize: bool = True,
+        profile: Path | None = None,
+    ) -> None:
         self.runtime = rt = runtime
         self.handle = None
         options = rt.get("CreateSessionOptions")

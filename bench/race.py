@@ -58,7 +58,15 @@ def race(folder: Path, libraries: list[Path], threads: int, turns: int) -> Resul
         return statistics.median(b / a for a, b in zip(ours, theirs, strict=True))
 
     times = 1e3 * statistics.median(ours), 1e3 * statistics.median(peer)
-    return Result(folder.name, *times, ratio(peer), start[1] / start[0], peer_memory / memory, error, ratio(others[0]) if others else None)
+    return Result(
+        folder.name,
+        *times,
+        ratio(peer),
+        start[1] / start[0],
+        peer_memory / memory,
+        error,
+        ratio(others[0]) if others else None,
+    )
 
 
 def prepare(cache: Path, names: list[str]) -> list[Path]:
@@ -69,7 +77,9 @@ def prepare(cache: Path, names: list[str]) -> list[Path]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=["float"], help="names, or the groups float, suite, further and trained")
+    parser.add_argument(
+        "workloads", nargs="*", default=["float"], help="names, or the groups float, suite, further and trained"
+    )
     parser.add_argument("--cache", type=Path, required=True, help="where the models are kept")
     parser.add_argument("--peer", type=Path, default=installed_peer(), help="the peer's library")
     parser.add_argument("--openvino", action="store_true", help="time OpenVINO too")
@@ -83,19 +93,27 @@ def main() -> None:
     libraries = [ROOT / "build/lib/libonnxruntime.so.1", options.peer] + [OPENVINO] * options.openvino
 
     print(f"Against {options.peer.name}, at {options.threads} thread(s)")
-    print(f"{'workload':20}{'ours ms':>10}{'peer ms':>10}{'speed':>8}{'start':>8}{'memory':>8}{'error':>10}" + f"{'OpenVINO':>10}" * options.openvino)
+    print(
+        f"{'workload':20}{'ours ms':>10}{'peer ms':>10}{'speed':>8}{'start':>8}{'memory':>8}{'error':>10}"
+        + f"{'OpenVINO':>10}" * options.openvino
+    )
     results = []
     for folder in folders:
         try:
             results.append(r := race(folder, libraries, options.threads, options.turns))
             third = f"{r.speed_over_openvino:9.2f}x" if r.speed_over_openvino else ""
-            print(f"{r.workload:20}{r.milliseconds:10.4g}{r.peer_milliseconds:10.4g}{r.speed:7.2f}x{r.start:7.2f}x{r.memory:7.2f}x{r.error:10.1e}{third}", flush=True)
+            print(
+                f"{r.workload:20}{r.milliseconds:10.4g}{r.peer_milliseconds:10.4g}{r.speed:7.2f}x{r.start:7.2f}x{r.memory:7.2f}x{r.error:10.1e}{third}",
+                flush=True,
+            )
         except (RuntimeError, EOFError) as error:
             print(f"{folder.name:20}FAILED: {str(error) or 'the process died'}", flush=True)
         finally:
             end_engines()
     if results:
-        means = (statistics.geometric_mean(getattr(r, field) for r in results) for field in ("speed", "start", "memory"))
+        means = (
+            statistics.geometric_mean(getattr(r, field) for r in results) for field in ("speed", "start", "memory")
+        )
         print(f"{'geometric mean':40}" + "".join(f"{mean:7.2f}x" for mean in means))
     if options.json:
         options.json.write_text(json.dumps([asdict(result) for result in results], indent=1))

@@ -12,10 +12,12 @@ struct Call {
   OrtValue** outputs;
 };
 
-[[gnu::visibility("default")]] OrtStatus* run_loop(const OrtApi* api, OrtSession* session, const Call* calls, int count, int passes) {
+[[gnu::visibility("default")]] OrtStatus* run_loop(const OrtApi* api, OrtSession* session, const Call* calls, int count,
+                                                   int passes) {
   for (int i = 0; i < count * passes; ++i) {
     const Call& call = calls[i % count];
-    OrtStatus* status = api->Run(session, nullptr, call.input_names, call.inputs, call.input_count, call.output_names, call.output_count, call.outputs);
+    OrtStatus* status = api->Run(session, nullptr, call.input_names, call.inputs, call.input_count, call.output_names,
+                                 call.output_count, call.outputs);
     if (status != nullptr) return status;
     for (size_t output = 0; output < call.output_count; ++output) {
       api->ReleaseValue(call.outputs[output]);

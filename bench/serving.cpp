@@ -39,7 +39,8 @@ void new_shapes(const char* path, int threads) {
       ratios.push_back(first / seconds_for(model, length));
     }
   }
-  std::printf("A shape never seen before, 3 to 32 tokens, %d thread(s): %+.1f%% over its repeat (median)\n", threads, 100 * (median(ratios) - 1));
+  std::printf("A shape never seen before, 3 to 32 tokens, %d thread(s): %+.1f%% over its repeat (median)\n", threads,
+              100 * (median(ratios) - 1));
 }
 
 double runs_per_second(const Model& model, int callers, int64_t length) {
@@ -88,16 +89,19 @@ class Rival {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 2) throw std::invalid_argument("usage: serving MODEL.onnx, for a model whose inputs are all int64 [batch, length]");
+  if (argc != 2)
+    throw std::invalid_argument("usage: serving MODEL.onnx, for a model whose inputs are all int64 [batch, length]");
   new_shapes(argv[1], 1);
   new_shapes(argv[1], 2);
   const Model one(argv[1], {.threads = 1});
   const Model two(argv[1], {.threads = 2});
   for (const int length : {12, 128}) {
     const auto alone = [&] { return runs_per_second(two, 1, length); };
-    std::printf("Four callers, %d tokens, 2 threads: %.2fx the throughput of one\n", length, median_ratio([&] { return runs_per_second(two, 4, length); }, alone));
+    std::printf("Four callers, %d tokens, 2 threads: %.2fx the throughput of one\n", length,
+                median_ratio([&] { return runs_per_second(two, 4, length); }, alone));
     const Rival rival;
-    std::printf("One core taken, %d tokens: 2 threads take %.2fx the time of 1\n", length, median_ratio([&] { return runs_per_second(one, 1, length); }, alone));
+    std::printf("One core taken, %d tokens: 2 threads take %.2fx the time of 1\n", length,
+                median_ratio([&] { return runs_per_second(one, 1, length); }, alone));
   }
   return 0;
 } catch (const std::exception& error) {

@@ -23,8 +23,11 @@ Api load_library(const std::string& path) {
 class Contender {
  public:
   Contender(const Arguments& arguments, const Api& api)
-      : model_(arguments.model, {.threads = arguments.threads}, Environment({.log_level = ORT_LOGGING_LEVEL_ERROR, .api = api})),
-        load_seconds_(since_start_.seconds()), feed_(arguments, model_, api), inputs_(feed_.inputs()) {
+      : model_(arguments.model, {.threads = arguments.threads},
+               Environment({.log_level = ORT_LOGGING_LEVEL_ERROR, .api = api})),
+        load_seconds_(since_start_.seconds()),
+        feed_(arguments, model_, api),
+        inputs_(feed_.inputs()) {
     const Stopwatch first_run;
     answer_ = model_.run(inputs_);
     load_seconds_ += first_run.seconds();
@@ -41,7 +44,9 @@ class Contender {
     turns.push_back(turn.seconds() / runs);
   }
 
-  void print(std::string_view name) const { fmt::print("{:10}{:14.4g}{:20.4g}\n", name, 1e3 * median(turns), 1e3 * load_seconds_); }
+  void print(std::string_view name) const {
+    fmt::print("{:10}{:14.4g}{:20.4g}\n", name, 1e3 * median(turns), 1e3 * load_seconds_);
+  }
   const Feed& feed() const { return feed_; }
   const Outputs& answer() const { return answer_; }
 
@@ -93,7 +98,8 @@ void bench(const Arguments& arguments) {
   if (!other) return;
   other->print("other");
   double error = 0;
-  for (size_t i = 0; i < ours.answer().size(); ++i) error = std::max(error, relative_error(ours.answer()[i], other->answer()[i]));
+  for (size_t i = 0; i < ours.answer().size(); ++i)
+    error = std::max(error, relative_error(ours.answer()[i], other->answer()[i]));
   fmt::print("Ortolan is {:.2f}x as fast. The answers differ by {:.1e} (relative L2 error).\n", median(ratios), error);
 }
 

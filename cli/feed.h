@@ -4,7 +4,8 @@
 
 namespace ortolan::cli {
 
-// A model's inputs, from the files that the arguments name or else generated. Generated ones are the same on every call.
+// A model's inputs, from the files that the arguments name or else generated. Generated ones are the same on every
+// call.
 class Feed {
  public:
   Feed(const Arguments& arguments, const Model& model, const Api& api = {});

@@ -10,13 +10,15 @@ void print_ports(std::string_view heading, const std::vector<Port>& ports) {
   for (const Port& port : ports) width = std::max(width, port.name.size());
   fmt::print("{}\n", heading);
   for (const Port& port : ports) {
-    fmt::print("  {:{}}  {:8} {}\n", printable(port.name), width, to_string(port.type), port.shape ? printable(to_string(*port.shape)) : "any shape");
+    fmt::print("  {:{}}  {:8} {}\n", printable(port.name), width, to_string(port.type),
+               port.shape ? printable(to_string(*port.shape)) : "any shape");
   }
 }
 
 void print_metadata(const Model& model) {
   const Api api;
-  const detail::Owner<OrtModelMetadata> metadata(api.get<OrtModelMetadata*>(&OrtApi::SessionGetModelMetadata, model.raw()), api->ReleaseModelMetadata);
+  const detail::Owner<OrtModelMetadata> metadata(
+      api.get<OrtModelMetadata*>(&OrtApi::SessionGetModelMetadata, model.raw()), api->ReleaseModelMetadata);
   auto* allocator = api.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
   const auto print = [&](const std::string& label, char* text) {
     if (text != nullptr && *text != '\0') fmt::print("  {}: {}\n", printable(label), printable(text));

@@ -19,7 +19,9 @@ struct Step {
 Json record_trace(const Arguments& arguments) {
   constexpr int kMostRuns = 200;
   const std::filesystem::path prefix = std::filesystem::temp_directory_path() / "ortolan_profile";
-  const Model model(arguments.model, {.threads = arguments.threads, .profile_prefix = prefix, .config = {{"ortolan.profile_hardware_limits", "1"}}});
+  const Model model(
+      arguments.model,
+      {.threads = arguments.threads, .profile_prefix = prefix, .config = {{"ortolan.profile_hardware_limits", "1"}}});
   const auto end_and_read = [&] {
     const std::filesystem::path path = model.end_profiling();
     std::ifstream file(path);
@@ -29,7 +31,8 @@ Json record_trace(const Arguments& arguments) {
   try {
     const Feed feed(arguments, model);
     const Stopwatch stopwatch;
-    for (int run = 0; run < 3 || (run < kMostRuns && stopwatch.seconds() < arguments.seconds); ++run) model.run(feed.inputs());
+    for (int run = 0; run < 3 || (run < kMostRuns && stopwatch.seconds() < arguments.seconds); ++run)
+      model.run(feed.inputs());
     fmt::print("Inputs: {}\n", feed.describe());
   } catch (...) {
     end_and_read();
@@ -64,8 +67,9 @@ void profile(const Arguments& arguments) {
     steps[position++].seconds.push_back(event["dur"].get<double>() / 1e6);
   }
   const auto limit = [&](const char* name) { return limits[name].get<double>(); };
-  fmt::print("Limits of {} thread(s) with {}: {:.0f} GFLOP/s, weights at {:.0f} GB/s, activations at {:.0f} GB/s\n\n", limits["threads"].get<int>(),
-             limits["instruction_set"].get<std::string>(), limit("operations_per_second") / 1e9, limit("weight_bytes_per_second") / 1e9,
+  fmt::print("Limits of {} thread(s) with {}: {:.0f} GFLOP/s, weights at {:.0f} GB/s, activations at {:.0f} GB/s\n\n",
+             limits["threads"].get<int>(), limits["instruction_set"].get<std::string>(),
+             limit("operations_per_second") / 1e9, limit("weight_bytes_per_second") / 1e9,
              limit("activation_bytes_per_second") / 1e9);
 
   double total = 0;
@@ -81,15 +85,18 @@ void profile(const Arguments& arguments) {
                                    details["activation_size"].get<double>() / limit("activation_bytes_per_second")});
     const std::string method = details["method"];
     const std::string kind = details["op_name"].get<std::string>() + (method.empty() ? "" : ", " + method);
-    fmt::print(kRow, 1e3 * seconds, 100 * seconds / total, 100 * floor / seconds, kind, details["output_shape"].get<std::string>(), fused_nodes(details["nodes"]));
+    fmt::print(kRow, 1e3 * seconds, 100 * seconds / total, 100 * floor / seconds, kind,
+               details["output_shape"].get<std::string>(), fused_nodes(details["nodes"]));
     by_kind[kind].first += seconds;
     by_kind[kind].second += floor;
     total_floor += floor;
   }
   fmt::print("\n");
   constexpr auto kSum = "{:9.3f} {:5.1f}% {:5.0f}%  {}\n";
-  for (const auto& [kind, sums] : by_kind) fmt::print(kSum, 1e3 * sums.first, 100 * sums.first / total, 100 * sums.second / sums.first, kind);
-  if (total > 0) fmt::print(kSum, 1e3 * total, 100.0, 100 * total_floor / total, fmt::format("all {} steps", steps.size()));
+  for (const auto& [kind, sums] : by_kind)
+    fmt::print(kSum, 1e3 * sums.first, 100 * sums.first / total, 100 * sums.second / sums.first, kind);
+  if (total > 0)
+    fmt::print(kSum, 1e3 * total, 100.0, 100 * total_floor / total, fmt::format("all {} steps", steps.size()));
 }
 
 }  // namespace ortolan::cli

@@ -26,7 +26,11 @@ def violations(root: Path) -> list[str]:
         for header in re.findall(r'^#include [<"](.+)[>"]', file.read_text(), re.M):
             folder = header.split("/")[0]
             is_simd = header.startswith(("hwy/", "kernels/simd/"))
-            if folder == ".." or (folder in LAYERS and folder not in allowed_for(path)) or (is_simd and not path.is_relative_to("src/kernels/simd")):
+            if (
+                folder == ".."
+                or (folder in LAYERS and folder not in allowed_for(path))
+                or (is_simd and not path.is_relative_to("src/kernels/simd"))
+            ):
                 found.append(f"{path} must not include {header}")
     return found
 

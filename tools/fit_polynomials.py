@@ -15,10 +15,14 @@ def chebyshev_nodes(low: float, high: float, count: int = 4000) -> Array:
     return np.asarray((low + high) / 2 + (high - low) / 2 * np.cos(np.pi * (np.arange(count) + 0.5) / count))
 
 
-def fit(name: str, x: Array, y: Array, weight: Array, degree: int, divisor_degree: int = 0, at_zero: float | None = None) -> None:
+def fit(
+    name: str, x: Array, y: Array, weight: Array, degree: int, divisor_degree: int = 0, at_zero: float | None = None
+) -> None:
     """Nears the minimax P(x) / Q(x) by least squares, weighting each point by its errors so far (Lawson's method)."""
     fixed = [] if at_zero is None else [at_zero]
-    basis = np.stack([x**i for i in range(len(fixed), degree + 1)] + [-y * x**i for i in range(1, divisor_degree + 1)], 1)
+    basis = np.stack(
+        [x**i for i in range(len(fixed), degree + 1)] + [-y * x**i for i in range(1, divisor_degree + 1)], 1
+    )
     emphasis, divisor = np.ones_like(x), np.ones_like(x)
     results = []
     for attempt in range(300):

@@ -15,7 +15,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def tracked(*patterns: str) -> list[str]:
-    listed = subprocess.check_output(["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns], text=True)
+    listed = subprocess.check_output(
+        ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns], text=True
+    )
     return [name for name in listed.splitlines() if Path(name).exists()]
 
 
@@ -41,13 +43,17 @@ def clang_tidy() -> bool:
     passed.mkdir(exist_ok=True)
     sources = {str(ROOT / name) for name in tracked("*.cpp")}
     # The kernels are compiled once for each instruction set, and checked for one.
-    commands = {e["file"]: e for e in json.loads((ROOT / "build/compile_commands.json").read_text()) if e["file"] in sources}
+    commands = {
+        e["file"]: e for e in json.loads((ROOT / "build/compile_commands.json").read_text()) if e["file"] in sources
+    }
 
     def check(entry: dict[str, str]) -> bool:
         stamp = passed / fingerprint(entry)
         if stamp.exists():
             return True
-        result = subprocess.run(["clang-tidy", "--quiet", "-p", database, entry["file"]], capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            ["clang-tidy", "--quiet", "-p", database, entry["file"]], capture_output=True, text=True, check=False
+        )
         if result.returncode == 0:
             stamp.touch()
         else:
@@ -65,7 +71,9 @@ def main() -> None:
     parser.add_argument("--fix", action="store_true", help="reformat the files, and apply ruff's fixes")
     fix = parser.parse_args().fix
     results = {
-        "clang-format": passes("clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *tracked("*.cpp", "*.h", "*.hpp")),
+        "clang-format": passes(
+            "clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *tracked("*.cpp", "*.h", "*.hpp")
+        ),
         "ruff format": passes("ruff", "format", "--quiet", *([] if fix else ["--diff"])),
         "ruff check": passes("ruff", "check", "--quiet", *(["--fix"] if fix else [])),
         "mypy": passes("mypy", "--cache-dir", f"{os.environ['ORTOLAN_CACHE']}/mypy"),

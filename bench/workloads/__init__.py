@@ -19,7 +19,12 @@ from ort_client import Array, Feed, relative_error
 from workloads import further, suite, trained
 from workloads.export import Maker, randn
 
-GROUPS: dict[str, list[Maker]] = {"float": suite.FLOAT, "suite": suite.ALL, "further": further.ALL, "trained": trained.ALL}
+GROUPS: dict[str, list[Maker]] = {
+    "float": suite.FLOAT,
+    "suite": suite.ALL,
+    "further": further.ALL,
+    "trained": trained.ALL,
+}
 MAKERS = {make.__name__: make for group in GROUPS.values() for make in group}
 
 
@@ -35,7 +40,9 @@ def tolerance(path: Path, feeds: list[Feed]) -> float:
     for tensor in model.graph.initializer:
         if tensor.data_type == onnx.TensorProto.FLOAT:
             weights = numpy_helper.to_array(tensor)
-            tensor.CopyFrom(numpy_helper.from_array(np.asarray(weights * (1 + 3e-6 * randn(*weights.shape))), tensor.name))
+            tensor.CopyFrom(
+                numpy_helper.from_array(np.asarray(weights * (1 + 3e-6 * randn(*weights.shape))), tensor.name)
+            )
     return max(1e-4, 3 * max(map(relative_error, answers(model), exact)))
 
 

@@ -22,7 +22,14 @@ def randint(low: int, high: int, *shape: int) -> Array:
     return np.asarray(torch.randint(low, high, shape).numpy())
 
 
-def export(module: Any, feed: Feed, path: Path, dynamic: Axes | None = None, outputs: Sequence[str] = ("output",), dynamo: bool = False) -> None:
+def export(
+    module: Any,
+    feed: Feed,
+    path: Path,
+    dynamic: Axes | None = None,
+    outputs: Sequence[str] = ("output",),
+    dynamo: bool = False,
+) -> None:
     # Fresh modules have all-zero biases, which exporters drop or merge; trained ones do not.
     # Their attention is also nearly uniform, which would hide a wrong mask.
     for name, parameter in module.named_parameters():
@@ -33,9 +40,15 @@ def export(module: Any, feed: Feed, path: Path, dynamic: Axes | None = None, out
     arguments = tuple(torch.from_numpy(x) for x in feed.values())
     options: dict[str, Any] = {"opset_version": 17, "dynamic_axes": dynamic}
     if dynamo:
-        shapes = tuple({axis: torch.export.Dim.AUTO for axis in (dynamic or {}).get(name, {})} for name in feed)
-        options = {"dynamic_shapes": (shapes,) if hasattr(module, "inner") else shapes, "external_data": False, "verbose": False}
-    torch.onnx.export(module.eval(), arguments, path, dynamo=dynamo, input_names=list(feed), output_names=list(outputs), **options)
+        shapes = tuple(dict.fromkeys((dynamic or {}).get(name, {}), torch.export.Dim.AUTO) for name in feed)
+        options = {
+            "dynamic_shapes": (shapes,) if hasattr(module, "inner") else shapes,
+            "external_data": False,
+            "verbose": False,
+        }
+    torch.onnx.export(
+        module.eval(), arguments, path, dynamo=dynamo, input_names=list(feed), output_names=list(outputs), **options
+    )
 
 
 def wrap(module: Any, forward: Callable[..., Any]) -> Any:
@@ -50,7 +63,14 @@ def wrap(module: Any, forward: Callable[..., Any]) -> Any:
     return Wrapped()
 
 
-def image_model(module: Any, path: Path, size: tuple[int, int] = (224, 224), batch: int = 1, outputs: Sequence[str] = ("output",), dynamo: bool = False) -> list[Feed]:
+def image_model(
+    module: Any,
+    path: Path,
+    size: tuple[int, int] = (224, 224),
+    batch: int = 1,
+    outputs: Sequence[str] = ("output",),
+    dynamo: bool = False,
+) -> list[Feed]:
     """Calibrates batch norms first, so that activations neither vanish nor explode."""
     for layer in module.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):

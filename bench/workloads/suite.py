@@ -43,12 +43,19 @@ def decoder(module: Any, path: Path, layers: int, kv_heads: int, head_size: int,
     names = [f"{layer}.{part}" for layer in range(layers) for part in ("key", "value")]
 
     def feed(new: int, past: int) -> Feed:
-        return {"input_ids": randint(5, 30000, 1, new), "attention_mask": np.ones((1, past + new), np.int64),
-                "position_ids": np.arange(past, past + new)[None],
-                **{f"past.{name}": randn(1, kv_heads, past, head_size) for name in names}}
+        return {
+            "input_ids": randint(5, 30000, 1, new),
+            "attention_mask": np.ones((1, past + new), np.int64),
+            "position_ids": np.arange(past, past + new)[None],
+            **{f"past.{name}": randn(1, kv_heads, past, head_size) for name in names},
+        }
 
-    axes = {"input_ids": {1: "new"}, "attention_mask": {1: "total"}, "position_ids": {1: "new"},
-            **{f"past.{name}": {2: "past"} for name in names}}
+    axes = {
+        "input_ids": {1: "new"},
+        "attention_mask": {1: "total"},
+        "position_ids": {1: "new"},
+        **{f"past.{name}": {2: "past"} for name in names},
+    }
     export(wrap(module, step), feed(3, 5), path, axes, ["logits", *(f"present.{name}" for name in names)])
     return [feed(1, past) for past in pasts]
 
@@ -85,7 +92,7 @@ def tabular(estimator: Any, path: Path, rows: int, classes: int = 0) -> list[Fee
     x = x.astype(np.float32)
     estimator.fit(x[:4000], y[:4000])
     path.write_bytes(to_onnx(estimator, x[:1], options={"zipmap": False} if classes else None).SerializeToString())
-    return [{"X": x[4000 + i * rows:][:rows]} for i in range(min(64, 16000 // rows))]
+    return [{"X": x[4000 + i * rows :][:rows]} for i in range(min(64, 16000 // rows))]
 
 
 def vision(name: str) -> Any:
@@ -147,8 +154,15 @@ def whisper_encoder(path: Path) -> list[Feed]:
 
 def llama_decode(path: Path) -> list[Feed]:
 
-    config = transformers.LlamaConfig(hidden_size=576, intermediate_size=1536, num_hidden_layers=30, vocab_size=49152,
-                                      num_attention_heads=9, num_key_value_heads=3, attn_implementation="eager")
+    config = transformers.LlamaConfig(
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        vocab_size=49152,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        attn_implementation="eager",
+    )
     return decoder(transformers.LlamaForCausalLM(config), path, 30, 3, 64, range(256, 260))
 
 
@@ -160,7 +174,9 @@ def llama_decode_int4(path: Path) -> list[Feed]:
 
 def vocoder(path: Path) -> list[Feed]:
 
-    module = transformers.SpeechT5HifiGan(transformers.SpeechT5HifiGanConfig(upsample_initial_channel=256, initializer_range=0.03))
+    module = transformers.SpeechT5HifiGan(
+        transformers.SpeechT5HifiGanConfig(upsample_initial_channel=256, initializer_range=0.03)
+    )
     feed = {"spectrogram": randn(1, 100, 80)}
     export(module, feed, path, {"spectrogram": {1: "frames"}})
     return [feed]
@@ -169,8 +185,13 @@ def vocoder(path: Path) -> list[Feed]:
 def lstm_stream(path: Path) -> list[Feed]:
 
     nn = torch.nn
-    parts = nn.ModuleList([nn.Sequential(nn.Conv1d(64, 128, 3, padding=1), nn.ReLU(), nn.Conv1d(128, 64, 3, 2, 1), nn.ReLU()),
-                           nn.LSTM(64, 128), nn.Linear(128, 1)])
+    parts = nn.ModuleList(
+        [
+            nn.Sequential(nn.Conv1d(64, 128, 3, padding=1), nn.ReLU(), nn.Conv1d(128, 64, 3, 2, 1), nn.ReLU()),
+            nn.LSTM(64, 128),
+            nn.Linear(128, 1),
+        ]
+    )
 
     def step(m: Any, frames: Any, h: Any, c: Any) -> Any:
         y, (h, c) = m[1](m[0](frames).permute(2, 0, 1), (h, c))
@@ -192,13 +213,38 @@ def forest_row(path: Path) -> list[Feed]:
 
 def boosting_batch(path: Path) -> list[Feed]:
 
-    return tabular(GradientBoostingRegressor(n_estimators=300, max_depth=6, max_features=6, random_state=0), path, rows=4000)
+    return tabular(
+        GradientBoostingRegressor(n_estimators=300, max_depth=6, max_features=6, random_state=0), path, rows=4000
+    )
 
 
 def mlp_row(path: Path) -> list[Feed]:
 
-    return tabular(make_pipeline(StandardScaler(), MLPClassifier((64, 32), max_iter=20, random_state=0)), path, rows=1, classes=3)
+    return tabular(
+        make_pipeline(StandardScaler(), MLPClassifier((64, 32), max_iter=20, random_state=0)), path, rows=1, classes=3
+    )
 
 
-FLOAT: list[Maker] = [resnet50, resnet18_batch8, mobilenet_v2, efficientnet_b0, convnext_tiny, vocoder, minilm_query, minilm_batch, bert_base, whisper_encoder]
-ALL: list[Maker] = [*FLOAT, resnet50_int8, minilm_int8, llama_decode, llama_decode_int4, lstm_stream, mlp_row, forest_row, boosting_batch]
+FLOAT: list[Maker] = [
+    resnet50,
+    resnet18_batch8,
+    mobilenet_v2,
+    efficientnet_b0,
+    convnext_tiny,
+    vocoder,
+    minilm_query,
+    minilm_batch,
+    bert_base,
+    whisper_encoder,
+]
+ALL: list[Maker] = [
+    *FLOAT,
+    resnet50_int8,
+    minilm_int8,
+    llama_decode,
+    llama_decode_int4,
+    lstm_stream,
+    mlp_row,
+    forest_row,
+    boosting_batch,
+]

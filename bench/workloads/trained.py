@@ -31,7 +31,10 @@ def minilm_trained(path: Path) -> list[Feed]:
     batches = [[count] for count in (1, 2, 4, 7, 10, 13, 19, 27, 40, 61, 97, 170, len(words))] + [[3, 31, 9, 18, 1]]
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     encoded = [tokenizer.encode_batch([" ".join(words[:count]) for count in batch]) for batch in batches]
-    return [{name: np.array([getattr(e, field) for e in batch], np.int64) for name, field in fields.items()} for batch in encoded]
+    return [
+        {name: np.array([getattr(e, field) for e in batch], np.int64) for name, field in fields.items()}
+        for batch in encoded
+    ]
 
 
 def resnet50_trained(path: Path) -> list[Feed]:

@@ -32,8 +32,16 @@ def main() -> None:
 
     right = int((network(images[held_out]).argmax(1) == labels[held_out]).sum())
     print(f"{right} of {len(held_out)} held-out digits are right")
-    torch.onnx.export(nn.Sequential(network, nn.Softmax(1)).eval(), (images[:1],), Path(__file__).with_name("model.onnx"), dynamo=False, opset_version=17,
-        input_names=["image"], output_names=["probabilities"], dynamic_axes={"image": {0: "batch"}, "probabilities": {0: "batch"}})
+    torch.onnx.export(
+        nn.Sequential(network, nn.Softmax(1)).eval(),
+        (images[:1],),
+        Path(__file__).with_name("model.onnx"),
+        dynamo=False,
+        opset_version=17,
+        input_names=["image"],
+        output_names=["probabilities"],
+        dynamic_axes={"image": {0: "batch"}, "probabilities": {0: "batch"}},
+    )
 
 
 if __name__ == "__main__":

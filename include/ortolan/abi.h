@@ -1,5 +1,5 @@
-/* The C ABI of ONNX Runtime, as Ortolan exports it. Programs may use ONNX Runtime's own headers in place of this one, but
- * not both in one source file. A slot that is not built yet fails with ORT_NOT_IMPLEMENTED and its own name. */
+/* The C ABI of ONNX Runtime, as Ortolan exports it. Programs may use ONNX Runtime's own headers in place of this one,
+ * but not both in one source file. A slot that is not built yet fails with ORT_NOT_IMPLEMENTED and its own name. */
 #ifndef ORTOLAN_ABI_H
 #define ORTOLAN_ABI_H
 
@@ -236,7 +236,8 @@ typedef void (*OrtKernelCreateFunc)(void);
 typedef void (*OrtWriteBufferFunc)(void);
 typedef void (*RunAsyncCallbackFn)(void);
 
-typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel severity, const char* category, const char* log_id, const char* location, const char* message);
+typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel severity, const char* category, const char* log_id,
+                                   const char* location, const char* message);
 
 /* `version` is the ORT_API_VERSION that the allocator was built for. Members after Info may be null. */
 struct OrtAllocator {
@@ -291,7 +292,8 @@ typedef struct OrtApiBase {
 } OrtApiBase;
 
 __attribute__((visibility("default"))) const OrtApiBase* OrtGetApiBase(void);
-__attribute__((visibility("default"))) OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options, int use_arena);
+__attribute__((visibility("default"))) OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(
+    OrtSessionOptions* options, int use_arena);
 
 #ifdef __cplusplus
 }

@@ -19,7 +19,8 @@ class Api {
     const auto newest = static_cast<uint32_t>(std::strtoul(release.data() + release.find('.') + 1, nullptr, 10));
     version_ = std::min<uint32_t>(newest, ORT_API_VERSION);
     table_ = base.GetApi(version_);
-    if (table_ == nullptr) throw Error("the library, version " + std::string(release) + ", offers no API that can be used", ORT_FAIL);
+    if (table_ == nullptr)
+      throw Error("the library, version " + std::string(release) + ", offers no API that can be used", ORT_FAIL);
   }
 
   const OrtApi* operator->() const noexcept { return table_; }
@@ -63,7 +64,8 @@ inline std::string quoted(std::string_view name) {
 
 // The C ABI would silently cut the text at a NUL.
 inline const char* c_string(const std::string& text, std::string_view what) {
-  if (text.find('\0') != std::string::npos) throw NameError(std::string(what) + " " + detail::quoted(text) + " holds a NUL character");
+  if (text.find('\0') != std::string::npos)
+    throw NameError(std::string(what) + " " + detail::quoted(text) + " holds a NUL character");
   return text.c_str();
 }
 

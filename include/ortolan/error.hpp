@@ -9,7 +9,8 @@ namespace ortolan {
 
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& message, OrtErrorCode code = ORT_INVALID_ARGUMENT) : std::runtime_error(message), code_(code) {}
+  explicit Error(const std::string& message, OrtErrorCode code = ORT_INVALID_ARGUMENT)
+      : std::runtime_error(message), code_(code) {}
 
   OrtErrorCode code() const noexcept { return code_; }
 

@@ -32,7 +32,8 @@ struct Port {
 
 inline std::string to_string(const std::vector<Dimension>& shape) {
   std::string text;
-  for (const auto& [size, name] : shape) text += (text.empty() ? "" : ", ") + (size >= 0 ? std::to_string(size) : name.empty() ? "?" : name);
+  for (const auto& [size, name] : shape)
+    text += (text.empty() ? "" : ", ") + (size >= 0 ? std::to_string(size) : name.empty() ? "?" : name);
   return "[" + text + "]";
 }
 
@@ -59,7 +60,8 @@ class Ports {
     if (found == positions_.end()) {
       std::string known;
       for (const Port& port : list) known += (known.empty() ? "" : ", ") + detail::quoted(port.name);
-      throw NameError("the model has no " + side_ + " " + detail::quoted(name) + "; its " + side_ + "s are " + (known.empty() ? "none" : known));
+      throw NameError("the model has no " + side_ + " " + detail::quoted(name) + "; its " + side_ + "s are " +
+                      (known.empty() ? "none" : known));
     }
     if (seen[found->second]) throw NameError("the " + side_ + " " + detail::quoted(name) + " is named twice");
     seen[found->second] = true;
@@ -111,15 +113,19 @@ class Outputs {
 // A loaded model. Any number of threads may run it at once.
 class Model {
  public:
-  explicit Model(const std::filesystem::path& path, const ModelOptions& options = {}, const Environment& environment = Environment())
+  explicit Model(const std::filesystem::path& path, const ModelOptions& options = {},
+                 const Environment& environment = Environment())
       : Model(environment, options, [&](const OrtSessionOptions* raw) {
-          return environment.api().get<OrtSession*>(&OrtApi::CreateSession, environment.raw(), detail::c_string(path.native(), "the path"), raw);
+          return environment.api().get<OrtSession*>(&OrtApi::CreateSession, environment.raw(),
+                                                    detail::c_string(path.native(), "the path"), raw);
         }) {}
 
   // The bytes are not needed afterwards.
-  static Model from_bytes(std::span<const std::byte> bytes, const ModelOptions& options = {}, const Environment& environment = Environment()) {
+  static Model from_bytes(std::span<const std::byte> bytes, const ModelOptions& options = {},
+                          const Environment& environment = Environment()) {
     return {environment, options, [&](const OrtSessionOptions* raw) {
-              return environment.api().get<OrtSession*>(&OrtApi::CreateSessionFromArray, environment.raw(), bytes.data(), bytes.size(), raw);
+              return environment.api().get<OrtSession*>(&OrtApi::CreateSessionFromArray, environment.raw(),
+                                                        bytes.data(), bytes.size(), raw);
             }};
   }
 
@@ -139,18 +145,22 @@ class Model {
       values.push_back(input.tensor.raw());
     }
     if (const auto missing = std::find(seen.begin(), seen.end(), false); outputs.empty() && missing != seen.end()) {
-      throw NameError("the input " + detail::quoted(model.inputs->list[static_cast<size_t>(missing - seen.begin())].name) + " is missing");
+      throw NameError("the input " +
+                      detail::quoted(model.inputs->list[static_cast<size_t>(missing - seen.begin())].name) +
+                      " is missing");
     }
 
     Outputs results;
     results.ports_ = model.outputs;
     seen.assign(model.outputs->list.size(), false);
     for (const std::string_view name : outputs) results.names_.push_back(model.outputs->take(name, seen).name.c_str());
-    for (size_t i = 0; outputs.empty() && i < seen.size(); ++i) results.names_.push_back(model.outputs->list[i].name.c_str());
+    for (size_t i = 0; outputs.empty() && i < seen.size(); ++i)
+      results.names_.push_back(model.outputs->list[i].name.c_str());
     std::vector<OrtValue*> made(results.names_.size(), nullptr);
     results.tensors_.reserve(made.size());
     const Api& api = model.environment.api();
-    api.check(api->Run(raw(), nullptr, names.data(), values.data(), values.size(), results.names_.data(), made.size(), made.data()));
+    api.check(api->Run(raw(), nullptr, names.data(), values.data(), values.size(), results.names_.data(), made.size(),
+                       made.data()));
     try {
       for (OrtValue*& value : made) results.tensors_.emplace_back(std::exchange(value, nullptr), api);
     } catch (...) {
@@ -176,7 +186,8 @@ class Model {
       const Api& api = environment.api();
       auto* allocator = api.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
       const auto free = [&](char* chars) { allocator->Free(allocator, chars); };
-      return std::unique_ptr<char, decltype(free)>(api.get<char*>(slot, session.get(), arguments..., allocator), free).get();
+      return std::unique_ptr<char, decltype(free)>(api.get<char*>(slot, session.get(), arguments..., allocator), free)
+          .get();
     }
 
     std::shared_ptr<const detail::Ports> describe(const char* side, auto count, auto name, auto type_info) const {
@@ -185,7 +196,8 @@ class Model {
       for (size_t i = 0; i < ports.size(); ++i) {
         ports[i].name = text(name, i);
         const detail::Owner<OrtTypeInfo> type(api.get<OrtTypeInfo*>(type_info, session.get(), i), api->ReleaseTypeInfo);
-        if (const auto* info = api.get<const OrtTensorTypeAndShapeInfo*>(&OrtApi::CastTypeInfoToTensorInfo, type.get())) describe_tensor(*info, ports[i]);
+        if (const auto* info = api.get<const OrtTensorTypeAndShapeInfo*>(&OrtApi::CastTypeInfoToTensorInfo, type.get()))
+          describe_tensor(*info, ports[i]);
       }
       return std::make_shared<const detail::Ports>(std::move(ports), side);
     }
@@ -207,17 +219,23 @@ class Model {
   template <std::invocable<const OrtSessionOptions*> Create>
   Model(const Environment& environment, const ModelOptions& options, const Create& create) {
     const Api& api = environment.api();
-    const detail::Owner<OrtSessionOptions> raw(api.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions), api->ReleaseSessionOptions);
-    if (options.threads < 0) throw Error("the number of threads must not be negative, but is " + std::to_string(options.threads));
+    const detail::Owner<OrtSessionOptions> raw(api.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions),
+                                               api->ReleaseSessionOptions);
+    if (options.threads < 0)
+      throw Error("the number of threads must not be negative, but is " + std::to_string(options.threads));
     api.check(api->SetIntraOpNumThreads(raw.get(), options.threads));
     api.check(api->SetSessionGraphOptimizationLevel(raw.get(), options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
-    if (!options.profile_prefix.empty()) api.check(api->EnableProfiling(raw.get(), detail::c_string(options.profile_prefix, "the profile prefix")));
+    if (!options.profile_prefix.empty())
+      api.check(api->EnableProfiling(raw.get(), detail::c_string(options.profile_prefix, "the profile prefix")));
     for (const auto& [key, value] : options.config) {
-      api.check(api->AddSessionConfigEntry(raw.get(), detail::c_string(key, "the config key"), detail::c_string(value, "the config value")));
+      api.check(api->AddSessionConfigEntry(raw.get(), detail::c_string(key, "the config key"),
+                                           detail::c_string(value, "the config value")));
     }
     loaded_ = std::make_unique<Loaded>(Loaded{environment, {create(raw.get()), api->ReleaseSession}});
-    loaded_->inputs = loaded_->describe("input", &OrtApi::SessionGetInputCount, &OrtApi::SessionGetInputName, &OrtApi::SessionGetInputTypeInfo);
-    loaded_->outputs = loaded_->describe("output", &OrtApi::SessionGetOutputCount, &OrtApi::SessionGetOutputName, &OrtApi::SessionGetOutputTypeInfo);
+    loaded_->inputs = loaded_->describe("input", &OrtApi::SessionGetInputCount, &OrtApi::SessionGetInputName,
+                                        &OrtApi::SessionGetInputTypeInfo);
+    loaded_->outputs = loaded_->describe("output", &OrtApi::SessionGetOutputCount, &OrtApi::SessionGetOutputName,
+                                         &OrtApi::SessionGetOutputTypeInfo);
   }
 
   const Loaded& loaded() const {
@@ -228,10 +246,15 @@ class Model {
   static void check_input(const Port& port, const Tensor& tensor) {
     const auto input = [&] { return "the input " + detail::quoted(port.name); };
     if (tensor.raw() == nullptr) throw Error(input() + " is a tensor that has been moved from");
-    if (tensor.type() != port.type) throw TypeError(input() + " must have the type " + to_string(port.type) + ", but has " + to_string(tensor.type()));
+    if (tensor.type() != port.type)
+      throw TypeError(input() + " must have the type " + to_string(port.type) + ", but has " +
+                      to_string(tensor.type()));
     const auto fits = [](const Dimension& dim, int64_t size) { return dim.size < 0 || dim.size == size; };
-    if (!port.shape || std::ranges::equal(*port.shape, tensor.shape(), fits) || (port.shape->empty() && tensor.size() == 1)) return;
-    throw ShapeError(input() + " must have the shape " + to_string(*port.shape) + ", but has " + to_string(tensor.shape()));
+    if (!port.shape || std::ranges::equal(*port.shape, tensor.shape(), fits) ||
+        (port.shape->empty() && tensor.size() == 1))
+      return;
+    throw ShapeError(input() + " must have the shape " + to_string(*port.shape) + ", but has " +
+                     to_string(tensor.shape()));
   }
 
   std::unique_ptr<Loaded> loaded_;

@@ -13,7 +13,21 @@
 namespace ortolan {
 
 // Numbered as in the C ABI.
-enum class Type { Float32 = 1, Uint8, Int8, Uint16, Int16, Int32, Int64, Bool = 9, Float16, Float64, Uint32, Uint64, BFloat16 = 16 };
+enum class Type {
+  Float32 = 1,
+  Uint8,
+  Int8,
+  Uint16,
+  Int16,
+  Int32,
+  Int64,
+  Bool = 9,
+  Float16,
+  Float64,
+  Uint32,
+  Uint64,
+  BFloat16 = 16
+};
 
 // The bits of the 16-bit floats.
 enum class Float16 : uint16_t {};
@@ -38,8 +52,9 @@ consteval Type type_of() {
 }
 
 inline std::string to_string(Type type) {
-  constexpr std::array kNames = {"undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string",
-                                 "bool", "float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"};
+  constexpr std::array kNames = {"undefined", "float32", "uint8",     "int8",       "uint16",  "int16",
+                                 "int32",     "int64",   "string",    "bool",       "float16", "float64",
+                                 "uint32",    "uint64",  "complex64", "complex128", "bfloat16"};
   const auto number = static_cast<size_t>(type);
   return number < kNames.size() ? kNames[number] : "type " + std::to_string(number);
 }
@@ -53,14 +68,16 @@ inline std::string to_string(const Shape& shape) {
 inline size_t size_of(Type type) {
   constexpr std::array<size_t, 17> kSizes = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8, 0, 0, 2};
   const auto number = static_cast<size_t>(type);
-  if (number >= kSizes.size() || kSizes[number] == 0) throw TypeError("tensors of " + to_string(type) + " are not supported");
+  if (number >= kSizes.size() || kSizes[number] == 0)
+    throw TypeError("tensors of " + to_string(type) + " are not supported");
   return kSizes[number];
 }
 
 inline size_t element_count(const Shape& shape) {
   int64_t count = 1;
   for (const int64_t size : shape) {
-    if (size < 0 || (size > 0 && count > (int64_t{1} << 48) / size)) throw ShapeError("there is no tensor of the shape " + to_string(shape));
+    if (size < 0 || (size > 0 && count > (int64_t{1} << 48) / size))
+      throw ShapeError("there is no tensor of the shape " + to_string(shape));
     count *= size;
   }
   return static_cast<size_t>(count);
@@ -78,16 +95,21 @@ class Tensor {
     return tensor;
   }
 
-  // Uses the caller's memory, which must outlive the tensor. A temporary container is refused, and const values stay const.
+  // Uses the caller's memory, which must outlive the tensor. A temporary container is refused, and const values stay
+  // const.
   template <std::ranges::contiguous_range Range>
     requires std::ranges::borrowed_range<Range>
   static Tensor borrow(Range&& values, const Shape& shape, const Api& api = {}) {
     using T = std::ranges::range_value_t<Range>;
     const size_t count = std::ranges::size(values);
     check_count(count, shape);
-    const detail::Owner<OrtMemoryInfo> cpu(api.get<OrtMemoryInfo*>(&OrtApi::CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault), api->ReleaseMemoryInfo);
-    Tensor tensor(api.get<OrtValue*>(&OrtApi::CreateTensorWithDataAsOrtValue, cpu.get(), const_cast<T*>(std::ranges::data(values)), count * sizeof(T),
-                                     shape.data(), shape.size(), static_cast<ONNXTensorElementDataType>(type_of<T>())), api);
+    const detail::Owner<OrtMemoryInfo> cpu(
+        api.get<OrtMemoryInfo*>(&OrtApi::CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault),
+        api->ReleaseMemoryInfo);
+    Tensor tensor(api.get<OrtValue*>(&OrtApi::CreateTensorWithDataAsOrtValue, cpu.get(),
+                                     const_cast<T*>(std::ranges::data(values)), count * sizeof(T), shape.data(),
+                                     shape.size(), static_cast<ONNXTensorElementDataType>(type_of<T>())),
+                  api);
     tensor.is_read_only_ = std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
     return tensor;
   }
@@ -100,7 +122,8 @@ class Tensor {
 
   // Takes over a raw value.
   explicit Tensor(OrtValue* value, const Api& api = {}) : handle_(value, api->ReleaseValue) {
-    const detail::Owner<OrtTensorTypeAndShapeInfo> info(api.get<OrtTensorTypeAndShapeInfo*>(&OrtApi::GetTensorTypeAndShape, value), api->ReleaseTensorTypeAndShapeInfo);
+    const detail::Owner<OrtTensorTypeAndShapeInfo> info(
+        api.get<OrtTensorTypeAndShapeInfo*>(&OrtApi::GetTensorTypeAndShape, value), api->ReleaseTensorTypeAndShapeInfo);
     type_ = static_cast<Type>(api.get<ONNXTensorElementDataType>(&OrtApi::GetTensorElementType, info.get()));
     shape_.resize(api.get<size_t>(&OrtApi::GetDimensionsCount, info.get()));
     api.check(api->GetDimensions(info.get(), shape_.data(), shape_.size()));
@@ -116,7 +139,8 @@ class Tensor {
   // These are not offered on a temporary, whose memory would be gone before it could be read.
   template <class T>
   std::span<const T> data() const& {
-    if (type_of<T>() != type_) throw TypeError("the tensor holds " + to_string(type_) + ", not " + to_string(type_of<T>()));
+    if (type_of<T>() != type_)
+      throw TypeError("the tensor holds " + to_string(type_) + ", not " + to_string(type_of<T>()));
     return {static_cast<const T*>(data_), size()};
   }
   template <class T>
@@ -140,13 +164,16 @@ class Tensor {
  private:
   static void check_count(size_t count, const Shape& shape) {
     if (count == element_count(shape)) return;
-    throw ShapeError("the shape " + to_string(shape) + " needs " + std::to_string(element_count(shape)) + " values, but got " + std::to_string(count));
+    throw ShapeError("the shape " + to_string(shape) + " needs " + std::to_string(element_count(shape)) +
+                     " values, but got " + std::to_string(count));
   }
 
   static Tensor allocate(Type type, const Shape& shape, const Api& api) {
     element_count(shape);
     auto* allocator = api.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
-    return Tensor(api.get<OrtValue*>(&OrtApi::CreateTensorAsOrtValue, allocator, shape.data(), shape.size(), static_cast<ONNXTensorElementDataType>(type)), api);
+    return Tensor(api.get<OrtValue*>(&OrtApi::CreateTensorAsOrtValue, allocator, shape.data(), shape.size(),
+                                     static_cast<ONNXTensorElementDataType>(type)),
+                  api);
   }
 
   detail::Owner<OrtValue> handle_;

@@ -34,7 +34,7 @@ MappedFile map_file(const std::string& path) {
   int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) cannot_read(path);
   const std::unique_ptr<int, void (*)(const int*)> closer(&descriptor, [](const int* d) { close(*d); });
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor, &status) != 0) cannot_read(path);
   check(S_ISREG(status.st_mode), ErrorCode::NoSuchFile, "cannot read {}: it is {}", quote(path),
         S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
@@ -51,7 +51,8 @@ std::string write_new_file(const std::string& stem, std::string_view suffix, std
     std::string path = format("{}{}{}", stem, attempt == 1 ? "" : format("_{}", attempt), suffix);
     std::FILE* file = std::fopen(path.c_str(), "wxe");
     if (file == nullptr && errno == EEXIST) continue;
-    const bool is_written = file != nullptr && std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
+    const bool is_written =
+        file != nullptr && std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
     if (file != nullptr && std::fclose(file) == 0 && is_written) return path;
     const int cause = errno;
     if (file != nullptr) std::remove(path.c_str());

@@ -15,8 +15,9 @@ class FunctionRef<Result(Args...)> {
   template <class F>
     requires std::is_invocable_r_v<Result, const F&, Args...>
   FunctionRef(const F& callable)
-      : callable_(&callable),
-        call_([](const void* f, Args... args) -> Result { return (*static_cast<const F*>(f))(std::forward<Args>(args)...); }) {}
+      : callable_(&callable), call_([](const void* f, Args... args) -> Result {
+          return (*static_cast<const F*>(f))(std::forward<Args>(args)...);
+        }) {}
 
   Result operator()(Args... args) const { return call_(callable_, std::forward<Args>(args)...); }
 

@@ -28,7 +28,9 @@ constexpr size_t kSmallestRecycled = size_t{64} << 10;
 
 constexpr size_t align(size_t value, size_t multiple) { return (value + multiple - 1) & ~(multiple - 1); }
 
-[[noreturn]] void out_of_memory(size_t bytes) { fail(ErrorCode::Failed, "out of memory: cannot allocate {} bytes", bytes); }
+[[noreturn]] void out_of_memory(size_t bytes) {
+  fail(ErrorCode::Failed, "out of memory: cannot allocate {} bytes", bytes);
+}
 
 Memory map_huge_pages(size_t bytes) {
   const size_t length = align(bytes, kPage) + kHugePage;

@@ -21,7 +21,8 @@ class Allocator {
 // Aligned and uninitialized. Large blocks lie on huge pages, and go back to the system when released.
 Memory allocate(size_t bytes);
 
-// Like `allocate`, but a bounded pool recycles large blocks: fresh pages for an output can cost more than its arithmetic.
+// Like `allocate`, but a bounded pool recycles large blocks: fresh pages for an output can cost more than its
+// arithmetic.
 Memory allocate_recycled(size_t bytes);
 
 // A block that is reused from run to run, and replaced when it is too small.

@@ -74,7 +74,8 @@ void Team::for_each(int64_t chunks, Work work) {
 }
 
 int64_t Team::chunks_for(int64_t most, double cycles) const {
-  // Below the smallest, handing work over costs more than it saves. Above the largest, the last chunk keeps others waiting.
+  // Below the smallest, handing work over costs more than it saves. Above the largest, the last chunk keeps others
+  // waiting.
   constexpr double kSmallest = 8'000;
   constexpr double kLargest = 250'000;
   if (size() == 1) return 1;

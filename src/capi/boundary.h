@@ -59,9 +59,9 @@ struct Slot<kName, kFunction, OrtStatus* (*)(Given...), void (*)(Wanted...)> {
   }
 };
 
-#define ORTOLAN_BIND(name, ...)               \
-  do {                                        \
-    constexpr auto kFunction = __VA_ARGS__;   \
+#define ORTOLAN_BIND(name, ...)                                  \
+  do {                                                           \
+    constexpr auto kFunction = __VA_ARGS__;                      \
     api.name = Slot<#name, kFunction, decltype(api.name)>::call; \
   } while (false)
 

@@ -3,12 +3,14 @@
 namespace ortolan::engine {
 namespace {
 
-// A process has one environment, which counts its references. Both are plain, because clients release it from static destructors.
+// A process has one environment, which counts its references. Both are plain, because clients release it from static
+// destructors.
 std::mutex env_mutex;
 OrtEnv* the_env = nullptr;
 
 Severity severity_from(OrtLoggingLevel level) {
-  check(level >= ORT_LOGGING_LEVEL_VERBOSE && level <= ORT_LOGGING_LEVEL_FATAL, "{} is not a logging level", static_cast<int>(level));
+  check(level >= ORT_LOGGING_LEVEL_VERBOSE && level <= ORT_LOGGING_LEVEL_FATAL, "{} is not a logging level",
+        static_cast<int>(level));
   return static_cast<Severity>(level);
 }
 
@@ -19,7 +21,8 @@ void create_env(OrtLoggingFunction function, void* state, OrtLoggingLevel level,
     const auto sink = [function, state](Severity severity, const std::string& id, const std::string& message) {
       function(state, static_cast<OrtLoggingLevel>(severity), "onnxruntime", id.c_str(), "", message.c_str());
     };
-    the_env = new OrtEnv{std::make_shared<Environment>(threshold, log_id ? log_id : "", function ? Environment::LogSink(sink) : nullptr)};
+    the_env = new OrtEnv{std::make_shared<Environment>(threshold, log_id ? log_id : "",
+                                                       function ? Environment::LogSink(sink) : nullptr)};
   }
   ++the_env->references;
   out = the_env;
@@ -61,10 +64,13 @@ void available_providers(char**& names, int& count) {
 }  // namespace
 
 void bind_environment(OrtApi& api) {
-  ORTOLAN_BIND(CreateEnv, [](OrtLoggingLevel level, const char* log_id, OrtEnv*& out) { create_env(nullptr, nullptr, level, log_id, out); });
+  ORTOLAN_BIND(CreateEnv, [](OrtLoggingLevel level, const char* log_id, OrtEnv*& out) {
+    create_env(nullptr, nullptr, level, log_id, out);
+  });
   ORTOLAN_BIND(CreateEnvWithCustomLogger, create_env);
   api.ReleaseEnv = release_env;
-  ORTOLAN_BIND(UpdateEnvWithCustomLogLevel, [](OrtEnv& env, OrtLoggingLevel level) { env.environment->threshold = severity_from(level); });
+  ORTOLAN_BIND(UpdateEnvWithCustomLogLevel,
+               [](OrtEnv& env, OrtLoggingLevel level) { env.environment->threshold = severity_from(level); });
   ORTOLAN_BIND(RegisterAllocator, register_allocator);
   ORTOLAN_BIND(UnregisterAllocator, unregister_allocator);
   ORTOLAN_BIND(GetAvailableProviders, available_providers);

@@ -21,7 +21,8 @@ OrtAllocator default_allocator = {
     .Shrink = nullptr,
 };
 
-void create_memory_info(Text name, OrtAllocatorType allocator_type, int id, OrtMemType memory_type, OrtMemoryInfo*& out) {
+void create_memory_info(Text name, OrtAllocatorType allocator_type, int id, OrtMemType memory_type,
+                        OrtMemoryInfo*& out) {
   check(std::string_view(name.text) == "Cpu", "there is no memory named {}; the only one is 'Cpu'", quote(name.text));
   out = new OrtMemoryInfo{name, allocator_type, id, memory_type};
 }
@@ -41,7 +42,8 @@ void* allocate_for_caller(OrtAllocator& allocator, size_t bytes) {
 
 Memory allocate_from(OrtAllocator& allocator, size_t bytes) {
   if (&allocator == &default_allocator) return allocate_recycled(bytes);
-  return {static_cast<std::byte*>(allocate_for_caller(allocator, std::max<size_t>(bytes, 1))), [&allocator](std::byte* memory) { allocator.Free(&allocator, memory); }};
+  return {static_cast<std::byte*>(allocate_for_caller(allocator, std::max<size_t>(bytes, 1))),
+          [&allocator](std::byte* memory) { allocator.Free(&allocator, memory); }};
 }
 
 char* copy_for_caller(OrtAllocator& allocator, std::string_view text) {
@@ -52,19 +54,26 @@ char* copy_for_caller(OrtAllocator& allocator, std::string_view text) {
 
 void bind_memory(OrtApi& api) {
   ORTOLAN_BIND(GetAllocatorWithDefaultOptions, [](OrtAllocator*& out) { out = &default_allocator; });
-  ORTOLAN_BIND(AllocatorAlloc, [](OrtAllocator& allocator, size_t bytes, void*& out) { out = allocate_for_caller(allocator, bytes); });
+  ORTOLAN_BIND(AllocatorAlloc,
+               [](OrtAllocator& allocator, size_t bytes, void*& out) { out = allocate_for_caller(allocator, bytes); });
   ORTOLAN_BIND(AllocatorFree, [](OrtAllocator& allocator, void* memory) { allocator.Free(&allocator, memory); });
-  ORTOLAN_BIND(AllocatorGetInfo, [](const OrtAllocator& allocator, const OrtMemoryInfo*& out) { out = allocator.Info(&allocator); });
+  ORTOLAN_BIND(AllocatorGetInfo,
+               [](const OrtAllocator& allocator, const OrtMemoryInfo*& out) { out = allocator.Info(&allocator); });
 
   ORTOLAN_BIND(CreateMemoryInfo, create_memory_info);
-  ORTOLAN_BIND(CreateCpuMemoryInfo, [](OrtAllocatorType allocator, OrtMemType memory, OrtMemoryInfo*& out) { create_memory_info({"Cpu"}, allocator, 0, memory, out); });
+  ORTOLAN_BIND(CreateCpuMemoryInfo, [](OrtAllocatorType allocator, OrtMemType memory, OrtMemoryInfo*& out) {
+    create_memory_info({"Cpu"}, allocator, 0, memory, out);
+  });
   api.ReleaseMemoryInfo = release;
-  ORTOLAN_BIND(CompareMemoryInfo, [](const OrtMemoryInfo& a, const OrtMemoryInfo& b, int& out) { out = a == b ? 0 : -1; });
+  ORTOLAN_BIND(CompareMemoryInfo,
+               [](const OrtMemoryInfo& a, const OrtMemoryInfo& b, int& out) { out = a == b ? 0 : -1; });
   ORTOLAN_BIND(MemoryInfoGetName, [](const OrtMemoryInfo& info, const char*& out) { out = info.name.c_str(); });
   ORTOLAN_BIND(MemoryInfoGetId, [](const OrtMemoryInfo& info, int& out) { out = info.id; });
   ORTOLAN_BIND(MemoryInfoGetMemType, [](const OrtMemoryInfo& info, OrtMemType& out) { out = info.memory_type; });
   ORTOLAN_BIND(MemoryInfoGetType, [](const OrtMemoryInfo& info, OrtAllocatorType& out) { out = info.allocator_type; });
-  api.MemoryInfoGetDeviceType = [](const OrtMemoryInfo* /*info*/, OrtMemoryInfoDeviceType* out) { *out = OrtMemoryInfoDeviceType_CPU; };
+  api.MemoryInfoGetDeviceType = [](const OrtMemoryInfo* /*info*/, OrtMemoryInfoDeviceType* out) {
+    *out = OrtMemoryInfoDeviceType_CPU;
+  };
   api.MemoryInfoGetDeviceMemType = [](const OrtMemoryInfo* /*info*/) { return OrtDeviceMemoryType_DEFAULT; };
   api.MemoryInfoGetVendorId = [](const OrtMemoryInfo* /*info*/) { return uint32_t{0}; };
 }

@@ -6,7 +6,8 @@ namespace ortolan::engine {
 namespace {
 
 void set_optimization_level(OrtSessionOptions& options, GraphOptimizationLevel level) {
-  check((level >= ORT_DISABLE_ALL && level <= ORT_ENABLE_LAYOUT) || level == ORT_ENABLE_ALL, "{} is not an optimization level", static_cast<int>(level));
+  check((level >= ORT_DISABLE_ALL && level <= ORT_ENABLE_LAYOUT) || level == ORT_ENABLE_ALL,
+        "{} is not an optimization level", static_cast<int>(level));
   options.optimize = level != ORT_DISABLE_ALL;
 }
 
@@ -31,14 +32,17 @@ void has_no_effect(OrtSessionOptions& /*options*/) {}
 
 void bind_options(OrtApi& api) {
   ORTOLAN_BIND(CreateSessionOptions, [](OrtSessionOptions*& out) { out = new OrtSessionOptions(); });
-  ORTOLAN_BIND(CloneSessionOptions, [](const OrtSessionOptions& options, OrtSessionOptions*& out) { out = new OrtSessionOptions(options); });
+  ORTOLAN_BIND(CloneSessionOptions,
+               [](const OrtSessionOptions& options, OrtSessionOptions*& out) { out = new OrtSessionOptions(options); });
   api.ReleaseSessionOptions = release;
   ORTOLAN_BIND(SetIntraOpNumThreads, [](OrtSessionOptions& options, int threads) { options.threads = threads; });
   ORTOLAN_BIND(SetSessionGraphOptimizationLevel, set_optimization_level);
   ORTOLAN_BIND(EnableProfiling, [](OrtSessionOptions& options, Text prefix) { options.profile_prefix = prefix.text; });
   ORTOLAN_BIND(DisableProfiling, [](OrtSessionOptions& options) { options.profile_prefix.reset(); });
   ORTOLAN_BIND(AddSessionConfigEntry, add_config_entry);
-  ORTOLAN_BIND(HasSessionConfigEntry, [](const OrtSessionOptions& options, Text key, int& out) { out = options.config.contains(key) ? 1 : 0; });
+  ORTOLAN_BIND(HasSessionConfigEntry, [](const OrtSessionOptions& options, Text key, int& out) {
+    out = options.config.contains(key) ? 1 : 0;
+  });
   ORTOLAN_BIND(GetSessionConfigEntry, get_config_entry);
 
   // Hints for machinery that Ortolan does not have. No result depends on them.

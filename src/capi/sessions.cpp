@@ -16,7 +16,8 @@ void create_session(const OrtEnv& env, Text path, const OrtSessionOptions* optio
   out = open(env, read_model_file(path), options, quote(path.text));
 }
 
-void create_session_from_array(const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options, OrtSession*& out) {
+void create_session_from_array(const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options,
+                               OrtSession*& out) {
   const auto bytes = array_argument(static_cast<const char*>(data), size, "the model's data");
   out = open(env, read_model_bytes({bytes.data(), bytes.size()}), options, "the model");
 }
@@ -26,8 +27,9 @@ std::string_view name_at(std::span<const char* const> names, size_t index, std::
   return names[index];
 }
 
-void run(OrtSession& session, const OrtRunOptions* options, const char* const* input_names, const OrtValue* const* input_values, size_t input_count,
-         const char* const* output_names, size_t output_count, OrtValue** output_values) {
+void run(OrtSession& session, const OrtRunOptions* options, const char* const* input_names,
+         const OrtValue* const* input_values, size_t input_count, const char* const* output_names, size_t output_count,
+         OrtValue** output_values) {
   const auto in_names = array_argument(input_names, input_count, "the list of input names");
   const auto in_values = array_argument(input_values, input_count, "the list of inputs");
   const auto out_names = array_argument(output_names, output_count, "the list of output names");
@@ -38,7 +40,8 @@ void run(OrtSession& session, const OrtRunOptions* options, const char* const* i
   for (size_t i = 0; i < input_count; ++i) {
     const std::string_view name = name_at(in_names, i, "input");
     const Tensor*& input = inputs[session.input_index(name, i)];
-    if (in_values[i] == nullptr || input != nullptr) fail(ErrorCode::InvalidArgument, "the input {} is {}", quote(name), input ? "given twice" : "null");
+    if (in_values[i] == nullptr || input != nullptr)
+      fail(ErrorCode::InvalidArgument, "the input {} is {}", quote(name), input ? "given twice" : "null");
     input = &in_values[i]->tensor;
   }
   SmallVector<size_t, 16> wanted;
@@ -100,7 +103,8 @@ void custom_keys(const OrtModelMetadata& metadata, OrtAllocator& allocator, char
   copies.reserve(metadata.custom.size());
   try {
     for (const auto& entry : metadata.custom) copies.push_back(copy_for_caller(allocator, entry.first));
-    keys = copies.empty() ? nullptr : static_cast<char**>(allocate_for_caller(allocator, copies.size() * sizeof(char*)));
+    keys =
+        copies.empty() ? nullptr : static_cast<char**>(allocate_for_caller(allocator, copies.size() * sizeof(char*)));
   } catch (...) {
     for (char* copy : copies) allocator.Free(&allocator, copy);
     throw;
@@ -122,9 +126,13 @@ void bind_sessions(OrtApi& api) {
   ORTOLAN_BIND(SessionGetOutputName, get_name<&Session::outputs>);
   ORTOLAN_BIND(SessionGetInputTypeInfo, get_type_info<&Session::inputs>);
   ORTOLAN_BIND(SessionGetOutputTypeInfo, get_type_info<&Session::outputs>);
-  ORTOLAN_BIND(SessionEndProfiling, [](OrtSession& session, OrtAllocator& allocator, char*& out) { out = copy_for_caller(allocator, session.end_profiling()); });
+  ORTOLAN_BIND(SessionEndProfiling, [](OrtSession& session, OrtAllocator& allocator, char*& out) {
+    out = copy_for_caller(allocator, session.end_profiling());
+  });
 
-  ORTOLAN_BIND(SessionGetModelMetadata, [](const OrtSession& session, OrtModelMetadata*& out) { out = new OrtModelMetadata{session.metadata()}; });
+  ORTOLAN_BIND(SessionGetModelMetadata, [](const OrtSession& session, OrtModelMetadata*& out) {
+    out = new OrtModelMetadata{session.metadata()};
+  });
   api.ReleaseModelMetadata = release;
   ORTOLAN_BIND(ModelMetadataGetProducerName, get_text<&Metadata::producer>);
   ORTOLAN_BIND(ModelMetadataGetGraphName, get_text<&Metadata::graph_name>);

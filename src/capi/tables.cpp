@@ -56,7 +56,9 @@ constexpr OrtEpApi kEpApi = {
 
 OrtApi make_api() {
   OrtApi api = kUnbuiltApi;
-  for (const auto bind : {bind_status, bind_environment, bind_options, bind_sessions, bind_values, bind_memory, bind_type_info}) bind(api);
+  for (const auto bind :
+       {bind_status, bind_environment, bind_options, bind_sessions, bind_values, bind_memory, bind_type_info})
+    bind(api);
   api.GetModelEditorApi = [] { return &kModelEditorApi; };
   api.GetCompileApi = [] { return &kCompileApi; };
   api.GetInteropApi = [] { return &kInteropApi; };
@@ -84,4 +86,6 @@ constexpr OrtApiBase kApiBase = {get_api, version_string};
 
 const OrtApiBase* OrtGetApiBase() { return &ortolan::engine::kApiBase; }
 
-OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* /*options*/, int /*use_arena*/) { return nullptr; }
+OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* /*options*/, int /*use_arena*/) {
+  return nullptr;
+}

@@ -13,7 +13,8 @@ using Info = OrtTensorTypeAndShapeInfo;
 
 void set_dimensions(Info& info, const int64_t* dims, size_t count) {
   const auto sizes = array_argument(dims, count, "the dimensions");
-  check(std::ranges::all_of(sizes, [](int64_t size) { return size >= -1; }), "the dimensions {} must be -1 or more", sizes);
+  check(std::ranges::all_of(sizes, [](int64_t size) { return size >= -1; }), "the dimensions {} must be -1 or more",
+        sizes);
   info.has_shape = true;
   info.dims.resize(count);
   for (size_t i = 0; i < count; ++i) info.dims[i].size = sizes[i];
@@ -66,13 +67,16 @@ OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor) {
 }
 
 OrtTypeInfo info_of(const ValueInfo& value) {
-  return {static_cast<ONNXType>(value.kind), {to_api(value.type), value.shape.has_value(), value.shape.value_or(std::vector<DeclaredDim>())}};
+  return {static_cast<ONNXType>(value.kind),
+          {to_api(value.type), value.shape.has_value(), value.shape.value_or(std::vector<DeclaredDim>())}};
 }
 
 void bind_type_info(OrtApi& api) {
   api.ReleaseTypeInfo = release;
   ORTOLAN_BIND(GetOnnxTypeFromTypeInfo, [](const OrtTypeInfo& info, ONNXType& out) { out = info.kind; });
-  ORTOLAN_BIND(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& out) { out = info.kind == ONNX_TYPE_TENSOR ? &info.tensor : nullptr; });
+  ORTOLAN_BIND(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& out) {
+    out = info.kind == ONNX_TYPE_TENSOR ? &info.tensor : nullptr;
+  });
 
   ORTOLAN_BIND(CreateTensorTypeAndShapeInfo, [](Info*& out) { out = new Info(); });
   api.ReleaseTensorTypeAndShapeInfo = release;

@@ -58,7 +58,8 @@ Dims broadcast(const Dims& a, const Dims& b, Assumptions& assumptions) {
 
 void check_broadcasts_to(const Dims& shape, const Dims& target, std::string_view what) {
   bool fits = shape.size() <= target.size();
-  for (size_t back = 1; fits && back <= shape.size(); ++back) fits = !cannot_broadcast(shape[shape.size() - back], target[target.size() - back]);
+  for (size_t back = 1; fits && back <= shape.size(); ++back)
+    fits = !cannot_broadcast(shape[shape.size() - back], target[target.size() - back]);
   check(fits, "{} has the shape {}, which does not broadcast to {}", what, shape, target);
 }
 

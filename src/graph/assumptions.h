@@ -17,7 +17,9 @@ class Assumptions {
 
   bool equal(const Dim& a, const Dim& b) { return a == b || (may_guess_ && grant(a - b, true)); }
   bool equal(const Dims& a, const Dims& b);
-  bool at_least(const Dim& a, int64_t bound) { return a.lowest() >= static_cast<double>(bound) || (may_guess_ && grant(a - bound, false)); }
+  bool at_least(const Dim& a, int64_t bound) {
+    return a.lowest() >= static_cast<double>(bound) || (may_guess_ && grant(a - bound, false));
+  }
 
   bool has_guards() const { return !guards_.empty(); }
   bool hold_for(FunctionRef<Dim(int)> symbol) const;

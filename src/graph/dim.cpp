@@ -18,7 +18,8 @@ struct Interval {
 
   Interval times(Interval other) const {
     const auto multiply = [](double a, double b) { return a == 0 || b == 0 ? 0 : a * b; };
-    const auto [least, most] = std::minmax({multiply(low, other.low), multiply(low, other.high), multiply(high, other.low), multiply(high, other.high)});
+    const auto [least, most] = std::minmax(
+        {multiply(low, other.low), multiply(low, other.high), multiply(high, other.low), multiply(high, other.high)});
     return {least, most};
   }
 };
@@ -45,7 +46,9 @@ struct Dim::Term {
   std::vector<Factor> factors;  // sorted
 
   static bool before(const Factor& a, const Factor& b) { return a->text < b->text; }
-  bool operator<(const Term& other) const { return std::ranges::lexicographical_compare(factors, other.factors, before); }
+  bool operator<(const Term& other) const {
+    return std::ranges::lexicographical_compare(factors, other.factors, before);
+  }
 };
 
 // The part of a polynomial that is not constant. Without any terms, it stands for an unknown.
@@ -63,8 +66,12 @@ Dim Dim::unknown() {
   return dim;
 }
 
-Dim Dim::input_symbol(int number) { return of({Atom::kSymbol, format("s{}", number), {0, limits::kElements}, false, number}); }
-Dim Dim::late_symbol(int number) { return of({Atom::kSymbol, format("t{}", number), {0, limits::kElements}, true, number}); }
+Dim Dim::input_symbol(int number) {
+  return of({Atom::kSymbol, format("s{}", number), {0, limits::kElements}, false, number});
+}
+Dim Dim::late_symbol(int number) {
+  return of({Atom::kSymbol, format("t{}", number), {0, limits::kElements}, true, number});
+}
 
 bool Dim::is_unknown() const { return terms_ && terms_->list.empty(); }
 bool Dim::follows_from_inputs() const { return !terms_ || !terms_->late; }
@@ -165,7 +172,8 @@ Dim floor_div(const Dim& a, const Dim& b) {
   Interval bounds;
   if (b.lowest() >= 0) {
     const double least = std::max(b.lowest(), 1.0);
-    bounds = {std::floor(remainder.lowest() / (remainder.lowest() < 0 ? least : b.highest())), std::max(remainder.highest() / least, 0.0)};
+    bounds = {std::floor(remainder.lowest() / (remainder.lowest() < 0 ? least : b.highest())),
+              std::max(remainder.highest() / least, 0.0)};
   }
   const bool late = !remainder.follows_from_inputs() || !b.follows_from_inputs();
   return quotient + Dim::of({Dim::Atom::kFloorDiv, format("div({},{})", remainder, b), bounds, late, 0, remainder, b});
@@ -182,8 +190,13 @@ Dim Dim::extreme(const Dim& a, const Dim& b, bool smallest) {
   if (gap.lowest() >= 0) return smallest ? b : a;
   const auto pick = [&](double x, double y) { return smallest ? std::min(x, y) : std::max(x, y); };
   const auto [first, second] = std::minmax({to_text(a), to_text(b)});
-  return of({smallest ? Atom::kMin : Atom::kMax, format("{}({},{})", smallest ? "min" : "max", first, second),
-             {pick(a.lowest(), b.lowest()), pick(a.highest(), b.highest())}, !a.follows_from_inputs() || !b.follows_from_inputs(), 0, a, b});
+  return of({smallest ? Atom::kMin : Atom::kMax,
+             format("{}({},{})", smallest ? "min" : "max", first, second),
+             {pick(a.lowest(), b.lowest()), pick(a.highest(), b.highest())},
+             !a.follows_from_inputs() || !b.follows_from_inputs(),
+             0,
+             a,
+             b});
 }
 
 Dim min(const Dim& a, const Dim& b) { return Dim::extreme(a, b, true); }

@@ -13,8 +13,8 @@ namespace ortolan::engine {
 // An integer, or an expression over dimensions that are known only at run time. One shape rule serves both: on plain
 // integers the arithmetic is checked machine arithmetic.
 //
-// Expressions are polynomials in a canonical form, so those that are equal by ring algebra compare equal. One that grows
-// too large becomes unknown, as does anything computed from an unknown.
+// Expressions are polynomials in a canonical form, so those that are equal by ring algebra compare equal. One that
+// grows too large becomes unknown, as does anything computed from an unknown.
 class Dim {
  public:
   Dim(int64_t value = 0) : constant_(value) {}
@@ -39,8 +39,12 @@ class Dim {
   // Replaces the input symbols.
   Dim substitute(FunctionRef<Dim(int)> symbol) const;
 
-  friend Dim operator+(const Dim& a, const Dim& b) { return a.terms_ || b.terms_ ? add(a, b) : checked_add(a.constant_, b.constant_); }
-  friend Dim operator*(const Dim& a, const Dim& b) { return a.terms_ || b.terms_ ? multiply(a, b) : checked_mul(a.constant_, b.constant_); }
+  friend Dim operator+(const Dim& a, const Dim& b) {
+    return a.terms_ || b.terms_ ? add(a, b) : checked_add(a.constant_, b.constant_);
+  }
+  friend Dim operator*(const Dim& a, const Dim& b) {
+    return a.terms_ || b.terms_ ? multiply(a, b) : checked_mul(a.constant_, b.constant_);
+  }
   friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
   Dim& operator+=(const Dim& other) { return *this = *this + other; }
   Dim& operator*=(const Dim& other) { return *this = *this * other; }
@@ -51,7 +55,9 @@ class Dim {
   friend Dim max(const Dim& a, const Dim& b);
 
   // Provably equal. Inequality only means that there is no proof.
-  friend bool operator==(const Dim& a, const Dim& b) { return a.constant_ == b.constant_ && ((!a.terms_ && !b.terms_) || same_terms(a, b)); }
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.constant_ == b.constant_ && ((!a.terms_ && !b.terms_) || same_terms(a, b));
+  }
 
   friend std::string to_text(const Dim& dim);
 

@@ -43,7 +43,8 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!is_view && (budget -= outputs[i].bytes()) < 0) return std::nullopt;
     outputs[i].owner = is_view ? inputs[0].owner : allocate(outputs[i].bytes());
-    outputs[i].data = is_view ? inputs[0].data + arrangement.view_offsets[i] * element_size(inputs[0].type) : outputs[i].owner.get();
+    outputs[i].data =
+        is_view ? inputs[0].data + arrangement.view_offsets[i] * element_size(inputs[0].type) : outputs[i].owner.get();
   }
   if (is_view || std::ranges::all_of(outputs, [](const Tensor& t) { return t.count() == 0; })) return outputs;
 

@@ -23,7 +23,8 @@ std::optional<double> Value::scalar() const {
 }
 
 std::string to_text(const Origin& origin) {
-  return format("{} node {}", origin.op_type, origin.name.empty() ? format("#{}", origin.position) : quote(origin.name));
+  return format("{} node {}", origin.op_type,
+                origin.name.empty() ? format("#{}", origin.position) : quote(origin.name));
 }
 
 std::string describe(const Origins& origins, const Operator& op) {
@@ -166,7 +167,8 @@ void Graph::erase_orphans(std::vector<Node*> orphans) {
   while (!orphans.empty()) {
     Node& node = *orphans.back();
     orphans.pop_back();
-    if (node.is_erased() || std::ranges::any_of(node.outputs, [](const Value* v) { return v->use_count() > 0; })) continue;
+    if (node.is_erased() || std::ranges::any_of(node.outputs, [](const Value* v) { return v->use_count() > 0; }))
+      continue;
     for (Value* input : node.inputs) drop_use(input, &node, orphans);
     node.op = nullptr;
     erased_.splice(erased_.end(), nodes_, node.position);

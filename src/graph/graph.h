@@ -119,7 +119,9 @@ class Builder {
   virtual ~Builder() = default;
 
   virtual Node& add_node(OperatorPtr op, std::vector<Value*> inputs, size_t output_count);
-  Value* add(OperatorPtr op, std::vector<Value*> inputs) { return add_node(std::move(op), std::move(inputs), 1).outputs[0]; }
+  Value* add(OperatorPtr op, std::vector<Value*> inputs) {
+    return add_node(std::move(op), std::move(inputs), 1).outputs[0];
+  }
 
   Value* scalar(ElementType type, double value) const;
   Value* integers(const Shape& values) const;

@@ -31,8 +31,13 @@ std::string key_of(const ModelNode& node) {
 
 }  // namespace
 
-Lowering::Lowering(Graph& graph, const ModelNode& source, int64_t opset, std::shared_ptr<const Origin> origin, std::vector<Value*> inputs)
-    : Builder(graph, nullptr, {std::move(origin)}), source_(source), opset_(opset), inputs_(std::move(inputs)), key_(key_of(source)) {}
+Lowering::Lowering(Graph& graph, const ModelNode& source, int64_t opset, std::shared_ptr<const Origin> origin,
+                   std::vector<Value*> inputs)
+    : Builder(graph, nullptr, {std::move(origin)}),
+      source_(source),
+      opset_(opset),
+      inputs_(std::move(inputs)),
+      key_(key_of(source)) {}
 
 Value* Lowering::integers_from(std::string_view attribute, size_t index) const {
   return find_any(attribute) != nullptr ? integers(list(attribute)) : input(index);
@@ -57,7 +62,8 @@ size_t Lowering::choice(std::string_view attribute, std::initializer_list<std::s
   const auto* found = find<std::string>(attribute);
   if (found == nullptr || found->empty()) return 0;
   const size_t position = std::ranges::find(choices, *found) - choices.begin();
-  check(position < choices.size(), ErrorCode::InvalidGraph, "the attribute {} is {}, but must be one of {}", attribute, quote(*found), join(choices));
+  check(position < choices.size(), ErrorCode::InvalidGraph, "the attribute {} is {}, but must be one of {}", attribute,
+        quote(*found), join(choices));
   return position;
 }
 
@@ -75,10 +81,14 @@ const Attribute* Lowering::find_any(std::string_view attribute) const {
 }
 
 void Lowering::wrong_kind(std::string_view attribute, const Attribute& found, const Attribute& wanted) {
-  if (const auto* unreadable = std::get_if<Unreadable>(&found)) fail(ErrorCode::NotImplemented, "the attribute {}: {}", attribute, unreadable->reason);
+  if (const auto* unreadable = std::get_if<Unreadable>(&found))
+    fail(ErrorCode::NotImplemented, "the attribute {}: {}", attribute, unreadable->reason);
   constexpr std::array<std::string_view, std::variant_size_v<Attribute>> kKinds = {
-      "", "an integer", "a float", "a string", "a tensor", "a list of integers", "a list of floats", "a list of strings", "a graph"};
-  fail(ErrorCode::InvalidGraph, "the attribute {} is {}, but must be {}", attribute, kKinds[found.index()], kKinds[wanted.index()]);
+      "",         "an integer",         "a float",          "a string",
+      "a tensor", "a list of integers", "a list of floats", "a list of strings",
+      "a graph"};
+  fail(ErrorCode::InvalidGraph, "the attribute {} is {}, but must be {}", attribute, kKinds[found.index()],
+       kKinds[wanted.index()]);
 }
 
 }  // namespace ortolan::engine

@@ -8,7 +8,8 @@ namespace ortolan::engine {
 // Turns one node of a file, in whatever opset, into operators of ours.
 class Lowering : public Builder {
  public:
-  Lowering(Graph& graph, const ModelNode& source, int64_t opset, std::shared_ptr<const Origin> origin, std::vector<Value*> inputs);
+  Lowering(Graph& graph, const ModelNode& source, int64_t opset, std::shared_ptr<const Origin> origin,
+           std::vector<Value*> inputs);
 
   std::string_view op_type() const { return source_.op_type; }
   int64_t opset() const { return opset_; }
@@ -25,7 +26,8 @@ class Lowering : public Builder {
   template <class T>
   const T* find(std::string_view attribute) const {
     const Attribute* found = find_any(attribute);
-    if (found != nullptr && !std::holds_alternative<T>(*found)) wrong_kind(attribute, *found, Attribute(std::in_place_type<T>));
+    if (found != nullptr && !std::holds_alternative<T>(*found))
+      wrong_kind(attribute, *found, Attribute(std::in_place_type<T>));
     return std::get_if<T>(found);
   }
 
@@ -37,7 +39,9 @@ class Lowering : public Builder {
   }
 
   int64_t integer(std::string_view attribute, int64_t fallback) const;
-  bool flag(std::string_view attribute, bool fallback = false) const { return integer(attribute, fallback ? 1 : 0) != 0; }
+  bool flag(std::string_view attribute, bool fallback = false) const {
+    return integer(attribute, fallback ? 1 : 0) != 0;
+  }
   float number(std::string_view attribute, float fallback) const;
   Shape list(std::string_view attribute) const;
   // The position of a string attribute among `choices`, the first of which is the default.
@@ -47,7 +51,9 @@ class Lowering : public Builder {
 
   // Each lowering ends by naming its results, or an operator that gives them all.
   void finish(std::vector<Value*> values) { results = std::move(values); }
-  void finish(OperatorPtr op, std::vector<Value*> inputs) { finish(add_node(std::move(op), std::move(inputs), output_count()).outputs); }
+  void finish(OperatorPtr op, std::vector<Value*> inputs) {
+    finish(add_node(std::move(op), std::move(inputs), output_count()).outputs);
+  }
   void finish(OperatorPtr op) { finish(std::move(op), inputs_); }
 
   std::vector<Value*> results;

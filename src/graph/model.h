@@ -33,8 +33,8 @@ struct Unreadable {
 
 struct ModelGraph;
 
-using Attribute = std::variant<Unreadable, int64_t, float, std::string, Tensor, std::vector<int64_t>, std::vector<float>,
-                               std::vector<std::string>, std::shared_ptr<const ModelGraph>>;
+using Attribute = std::variant<Unreadable, int64_t, float, std::string, Tensor, std::vector<int64_t>,
+                               std::vector<float>, std::vector<std::string>, std::shared_ptr<const ModelGraph>>;
 
 struct ModelNode {
   std::string name;
@@ -76,6 +76,8 @@ struct Model {
   ModelGraph graph;
 };
 
-inline std::string to_text(const DeclaredDim& dim) { return dim.size >= 0 ? std::to_string(dim.size) : dim.name.empty() ? "?" : dim.name; }
+inline std::string to_text(const DeclaredDim& dim) {
+  return dim.size >= 0 ? std::to_string(dim.size) : dim.name.empty() ? "?" : dim.name;
+}
 
 }  // namespace ortolan::engine

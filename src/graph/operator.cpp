@@ -11,7 +11,8 @@ constexpr int64_t kLongestList = 1 << 20;
 
 const Tensor* readable_list(const Fact& fact) {
   if (fact.data == nullptr || fact.data->packed) return nullptr;
-  check(fact.data->count() <= kLongestList, "expected a list of at most {} numbers, but got {}", kLongestList, fact.data->count());
+  check(fact.data->count() <= kLongestList, "expected a list of at most {} numbers, but got {}", kLongestList,
+        fact.data->count());
   return fact.data;
 }
 
@@ -38,28 +39,33 @@ std::optional<std::vector<double>> Inference::numbers(size_t input) const {
 
 void Inference::expect_type(size_t input, TypeSet allowed) const {
   if (!has(input)) return;
-  check(allowed.contains(in(input).type), ErrorCode::NotImplemented, "input {} has the type {}, but must be {}", input, in(input).type, allowed);
+  check(allowed.contains(in(input).type), ErrorCode::NotImplemented, "input {} has the type {}, but must be {}", input,
+        in(input).type, allowed);
 }
 
 void Inference::expect_same_type(size_t input, size_t other) const {
   if (!has(input)) return;
-  check(in(input).type == in(other).type, ErrorCode::InvalidGraph, "input {} has the type {}, but must be {} like input {}", input,
-        in(input).type, in(other).type, other);
+  check(in(input).type == in(other).type, ErrorCode::InvalidGraph,
+        "input {} has the type {}, but must be {} like input {}", input, in(input).type, in(other).type, other);
 }
 
 void Inference::expect_rank(size_t input, size_t least, size_t most) const {
   if (!has(input) || (in(input).rank() >= least && in(input).rank() <= most)) return;
-  const std::string ranks = least == most ? to_text(least) : most >= limits::kRank ? format("at least {}", least) : format("{} to {}", least, most);
+  const std::string ranks = least == most           ? to_text(least)
+                            : most >= limits::kRank ? format("at least {}", least)
+                                                    : format("{} to {}", least, most);
   fail(ErrorCode::InvalidArgument, "input {} has the shape {}, but its rank must be {}", input, shape(input), ranks);
 }
 
 void Arrangement::require_dense(size_t input) {
-  if (has(input) && !in(input).packed && !in(input).is_dense()) copies.push_back({input, in(input).shape, dense_strides(in(input).shape)});
+  if (has(input) && !in(input).packed && !in(input).is_dense())
+    copies.push_back({input, in(input).shape, dense_strides(in(input).shape)});
 }
 
 void Arrangement::require_order(size_t input, const Axes& order) {
   Strides strides = dense_strides(in(input).shape, order);
-  if (!same_layout(in(input).shape, in(input).strides, strides)) copies.push_back({input, in(input).shape, std::move(strides)});
+  if (!same_layout(in(input).shape, in(input).strides, strides))
+    copies.push_back({input, in(input).shape, std::move(strides)});
 }
 
 void Arrangement::require_rows(size_t input, size_t column_axis) {
@@ -97,7 +103,8 @@ void apply_shape_rule(const Operator& op, Inference& node) {
   for (Fact* output : node.outputs) {
     if (!output->shape) continue;
     check(output->rank() <= limits::kRank, "a rank of {} is past the limit of {}", output->rank(), limits::kRank);
-    for (const Dim& dim : *output->shape) check(!dim.is_constant() || dim.value() >= 0, "the output shape {} has a negative dimension", *output->shape);
+    for (const Dim& dim : *output->shape)
+      check(!dim.is_constant() || dim.value() >= 0, "the output shape {} has a negative dimension", *output->shape);
     if (output->elements && !output->can_have_elements()) output->elements.reset();
   }
 }

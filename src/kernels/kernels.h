@@ -6,7 +6,8 @@
 #include "kernels/vector_program.h"
 #include "kernels/winograd_scheme.h"
 
-// The contracts of the SIMD kernels. Strides count floats. No kernel touches memory outside what its arguments describe.
+// The contracts of the SIMD kernels. Strides count floats. No kernel touches memory outside what its arguments
+// describe.
 namespace ortolan::engine {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -49,8 +50,8 @@ struct Product {
   int64_t c_batch_stride = 0;
 };
 
-// One row of a sliding window over channels-last pixels. Column j, counted from the first tap of the first output pixel,
-// exists if first <= j < end, and lies at source + (j - first) * step.
+// One row of a sliding window over channels-last pixels. Column j, counted from the first tap of the first output
+// pixel, exists if first <= j < end, and lies at source + (j - first) * step.
 struct WindowRow {
   const float* source;
   int64_t first;
@@ -100,26 +101,31 @@ struct Kernels {
 
   // Writes panels of `panel_width` columns, each row-major, the last one padded with zeros to whole vectors: in all,
   // depth * round_up(columns, lanes) floats. The source need not be aligned.
-  void (*pack)(const void* source, int64_t depth, int64_t columns, int64_t depth_stride, int64_t column_stride, float* out);
+  void (*pack)(const void* source, int64_t depth, int64_t columns, int64_t depth_stride, int64_t column_stride,
+               float* out);
 
   // out[row, column] = source[column, row], for any 4-byte elements. The source need not be aligned.
-  void (*transpose)(const void* source, int64_t source_stride, void* out, int64_t out_stride, int64_t rows, int64_t columns);
+  void (*transpose)(const void* source, int64_t source_stride, void* out, int64_t out_stride, int64_t rows,
+                    int64_t columns);
 
   void (*depthwise)(const Sliding&);
   void (*max_pool)(const Sliding&);  // ignores NaN
   void (*sum_pool)(const Sliding&);
 
   // Both work on `channels` >= `lanes`, with point p of the transformed tile at points + p * point_stride.
-  // `winograd_input` returns false if it met a value that the transform would smear over the tile: NaN, infinite or huge.
-  bool (*winograd_input)(WinogradForm, const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
-  void (*winograd_output)(WinogradForm, const float* points, int64_t point_stride, int64_t channels, const WinogradTile&);
+  // `winograd_input` returns false if it met a value that the transform would smear over the tile: NaN, infinite or
+  // huge.
+  bool (*winograd_input)(WinogradForm, const float* const* pixels, int64_t channels, float* points,
+                         int64_t point_stride);
+  void (*winograd_output)(WinogradForm, const float* points, int64_t point_stride, int64_t channels,
+                          const WinogradTile&);
 
   // out[i] = sum over j of factors[j] * sources[j][i], for a `count` of whole vectors.
   void (*combine)(const float* const* sources, const float* factors, int terms, int64_t count, float* out);
 
   // `out` may be the very memory of an input that has the same strides.
-  void (*run_program)(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns, float* out,
-                      int64_t out_stride);
+  void (*run_program)(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns,
+                      float* out, int64_t out_stride);
 
   // Max and Min propagate NaN.
   float (*reduce_row)(Reduction, const float* x, int64_t count);
@@ -136,7 +142,8 @@ struct Kernels {
 
   Moments (*moments)(const float* x, int64_t count, bool centred);
   // out = (x - mean) * factor * scale + bias, where scale and bias may be null.
-  void (*normalize)(const float* x, const Moments&, float factor, const float* scale, const float* bias, int64_t count, float* out);
+  void (*normalize)(const float* x, const Moments&, float factor, const float* scale, const float* bias, int64_t count,
+                    float* out);
 
   // Does nothing but multiply and add, as fast as a core can. Returns the number of operations.
   int64_t (*saturate)(int64_t rounds);

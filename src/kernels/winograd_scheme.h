@@ -20,10 +20,16 @@ struct WinogradScheme {
 enum class WinogradForm : uint8_t { Square2x3, Square4x3, Square2x5, Line4x3, Line4x4 };
 
 inline constexpr WinogradScheme kWinogradSchemes[] = {
-    {2, 3, {1}}, {4, 3, {0.625F, 1.5F}}, {2, 5, {0.625F, 1.5F}}, {4, 3, {0.625F, 1.5F}}, {4, 4, {0.375F, 0.875F, 1.75F}},
+    {2, 3, {1}},
+    {4, 3, {0.625F, 1.5F}},
+    {2, 5, {0.625F, 1.5F}},
+    {4, 3, {0.625F, 1.5F}},
+    {4, 4, {0.375F, 0.875F, 1.75F}},
 };
 
-[[gnu::always_inline]] constexpr const WinogradScheme& scheme_of(WinogradForm form) { return kWinogradSchemes[static_cast<int>(form)]; }
+[[gnu::always_inline]] constexpr const WinogradScheme& scheme_of(WinogradForm form) {
+  return kWinogradSchemes[static_cast<int>(form)];
+}
 [[gnu::always_inline]] constexpr bool is_square(WinogradForm form) { return form < WinogradForm::Line4x3; }
 
 }  // namespace ortolan::engine

@@ -11,9 +11,11 @@ namespace {
 
 void count_unsupported(const ModelGraph& graph, std::map<std::string, int>& counts) {
   for (const ModelNode& node : graph.nodes) {
-    if (find_operator(node.domain, node.op_type) == nullptr) ++counts[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
+    if (find_operator(node.domain, node.op_type) == nullptr)
+      ++counts[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
     for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* body = std::get_if<std::shared_ptr<const ModelGraph>>(&attribute)) count_unsupported(**body, counts);
+      if (const auto* body = std::get_if<std::shared_ptr<const ModelGraph>>(&attribute))
+        count_unsupported(**body, counts);
     }
   }
 }
@@ -23,8 +25,10 @@ void check_supported(const ModelGraph& graph) {
   count_unsupported(graph, counts);
   std::vector<std::string> listed;
   listed.reserve(counts.size());
-  for (const auto& [name, count] : counts) listed.push_back(format("{} ({} node{})", quote(name), count, count == 1 ? "" : "s"));
-  check(listed.empty(), ErrorCode::NotImplemented, "unsupported operator{}: {}", listed.size() == 1 ? "" : "s", join(listed));
+  for (const auto& [name, count] : counts)
+    listed.push_back(format("{} ({} node{})", quote(name), count, count == 1 ? "" : "s"));
+  check(listed.empty(), ErrorCode::NotImplemented, "unsupported operator{}: {}", listed.size() == 1 ? "" : "s",
+        join(listed));
 }
 
 // The file's order wherever that is valid. The specification asks for a sorted graph, but tools write unsorted ones.
@@ -55,7 +59,8 @@ std::vector<size_t> execution_order(const std::vector<ModelNode>& nodes) {
     }
   }
   for (size_t i = 0; i < nodes.size(); ++i) {
-    check(missing[i] == 0, ErrorCode::InvalidGraph, "the graph has a cycle, on which {} node {} depends", nodes[i].op_type, quote(nodes[i].name));
+    check(missing[i] == 0, ErrorCode::InvalidGraph, "the graph has a cycle, on which {} node {} depends",
+          nodes[i].op_type, quote(nodes[i].name));
   }
   return order;
 }
@@ -71,7 +76,8 @@ class Normalizer {
     for (const ValueInfo& output : model_.graph.outputs) {
       Value* value = lookup(output.name);
       check(output.type == ElementType::Undefined || output.type == value->fact.type, ErrorCode::InvalidGraph,
-            "the output {} is declared as {}, but is computed as {}", quote(output.name), output.type, value->fact.type);
+            "the output {} is declared as {}, but is computed as {}", quote(output.name), output.type,
+            value->fact.type);
       graph_.add_output(value);
     }
     graph_.erase_unused();
@@ -80,13 +86,15 @@ class Normalizer {
 
  private:
   void define(const std::string& name, Value* value) {
-    check(!initializers_.contains(name) && values_.emplace(name, value).second, ErrorCode::InvalidGraph, "the value {} is defined twice", quote(name));
+    check(!initializers_.contains(name) && values_.emplace(name, value).second, ErrorCode::InvalidGraph,
+          "the value {} is defined twice", quote(name));
   }
 
   Value* lookup(const std::string& name) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     const auto initializer = initializers_.find(name);
-    check(initializer != initializers_.end(), ErrorCode::InvalidGraph, "the value {} is used, but nothing defines it", quote(name));
+    check(initializer != initializers_.end(), ErrorCode::InvalidGraph, "the value {} is used, but nothing defines it",
+          quote(name));
     if (const auto* unreadable = std::get_if<Unreadable>(&initializer->second->value)) {
       fail(ErrorCode::NotImplemented, "initializer {}: {}", quote(name), unreadable->reason);
     }
@@ -94,8 +102,10 @@ class Normalizer {
   }
 
   void add_input(const ValueInfo& input) {
-    check(input.kind == ValueInfo::kTensor, ErrorCode::NotImplemented, "the input {} is not a tensor, and only tensors are supported", quote(input.name));
-    check(kTensorTypes.contains(input.type), ErrorCode::NotImplemented, "the input {} has the type {}, which is not supported", quote(input.name), input.type);
+    check(input.kind == ValueInfo::kTensor, ErrorCode::NotImplemented,
+          "the input {} is not a tensor, and only tensors are supported", quote(input.name));
+    check(kTensorTypes.contains(input.type), ErrorCode::NotImplemented,
+          "the input {} has the type {}, which is not supported", quote(input.name), input.type);
     Fact fact = {.type = input.type};
     if (input.shape) {
       Dims& shape = fact.shape.emplace();
@@ -112,9 +122,12 @@ class Normalizer {
     inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? nullptr : lookup(name));
     while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
-    check(inputs.size() <= entry.most_inputs, ErrorCode::InvalidGraph, "it has {} inputs, but takes at most {}", inputs.size(), entry.most_inputs);
-    const size_t required = std::max(entry.required_inputs, entry.most_inputs == OperatorEntry::kAny ? inputs.size() : 0);
-    for (size_t i = 0; i < required; ++i) check(i < inputs.size() && inputs[i] != nullptr, ErrorCode::InvalidGraph, "input {} is missing", i);
+    check(inputs.size() <= entry.most_inputs, ErrorCode::InvalidGraph, "it has {} inputs, but takes at most {}",
+          inputs.size(), entry.most_inputs);
+    const size_t required =
+        std::max(entry.required_inputs, entry.most_inputs == OperatorEntry::kAny ? inputs.size() : 0);
+    for (size_t i = 0; i < required; ++i)
+      check(i < inputs.size() && inputs[i] != nullptr, ErrorCode::InvalidGraph, "input {} is missing", i);
     return inputs;
   }
 
@@ -125,8 +138,10 @@ class Normalizer {
     std::optional<Lowering> lowering;
     try {
       const auto opset = model_.opsets.find(node.domain);
-      check(opset != model_.opsets.end(), ErrorCode::InvalidGraph, "the model imports no opset for the domain {}", quote(node.domain));
-      check(!node.outputs.empty() && node.outputs.size() <= entry.most_outputs, ErrorCode::InvalidGraph, "it cannot have {} outputs", node.outputs.size());
+      check(opset != model_.opsets.end(), ErrorCode::InvalidGraph, "the model imports no opset for the domain {}",
+            quote(node.domain));
+      check(!node.outputs.empty() && node.outputs.size() <= entry.most_outputs, ErrorCode::InvalidGraph,
+            "it cannot have {} outputs", node.outputs.size());
       entry.lower(lowering.emplace(graph_, node, opset->second, origin, inputs_of(node, entry)));
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
@@ -151,7 +166,8 @@ std::vector<ValueInfo> fed_inputs(const ModelGraph& graph) {
   std::unordered_set<std::string_view> initialized;
   for (const Initializer& initializer : graph.initializers) initialized.insert(initializer.name);
   std::vector<ValueInfo> inputs;
-  std::ranges::copy_if(graph.inputs, std::back_inserter(inputs), [&](const ValueInfo& input) { return !initialized.contains(input.name); });
+  std::ranges::copy_if(graph.inputs, std::back_inserter(inputs),
+                       [&](const ValueInfo& input) { return !initialized.contains(input.name); });
   return inputs;
 }
 

@@ -28,8 +28,9 @@ void read_tensor_type(std::string_view bytes, ValueInfo& info) {
 }
 
 ValueInfo read_value_info(std::string_view bytes) {
-  constexpr std::pair<uint32_t, ValueInfo::Kind> kKinds[] = {{1, ValueInfo::kTensor}, {4, ValueInfo::kSequence},     {5, ValueInfo::kMap},
-                                                             {7, ValueInfo::kOpaque}, {8, ValueInfo::kSparseTensor}, {9, ValueInfo::kOptional}};
+  constexpr std::pair<uint32_t, ValueInfo::Kind> kKinds[] = {{1, ValueInfo::kTensor},       {4, ValueInfo::kSequence},
+                                                             {5, ValueInfo::kMap},          {7, ValueInfo::kOpaque},
+                                                             {8, ValueInfo::kSparseTensor}, {9, ValueInfo::kOptional}};
   ValueInfo info;
   std::string_view type;
   for (Message m(bytes); m.next();) m.read(1, info.name) || m.read(2, type);
@@ -57,10 +58,12 @@ class ModelReader {
       if (m.read(7, part)) graph = part;
       if (m.read(8, part)) read_opset(part, model);
       if (m.read(14, part)) metadata.custom.insert(read_entry(part));
-      m.read(1, model.ir_version) || m.read(2, metadata.producer) || m.read(4, metadata.domain) || m.read(5, metadata.version) || m.read(6, metadata.description);
+      m.read(1, model.ir_version) || m.read(2, metadata.producer) || m.read(4, metadata.domain) ||
+          m.read(5, metadata.version) || m.read(6, metadata.description);
     }
     check(graph.has_value(), ErrorCode::InvalidProtobuf, "it is not an ONNX model, or is truncated: it has no graph");
-    check(!model.opsets.empty() || model.ir_version < 3, ErrorCode::InvalidProtobuf, "it is truncated or damaged: it names no opset");
+    check(!model.opsets.empty() || model.ir_version < 3, ErrorCode::InvalidProtobuf,
+          "it is truncated or damaged: it names no opset");
     if (model.opsets.empty()) model.opsets[""] = 1;
     model.graph = read_graph(*graph, 0);
     metadata.graph_name = model.graph.name;
@@ -77,7 +80,8 @@ class ModelReader {
   }
 
   ModelGraph read_graph(std::string_view bytes, int depth) {
-    check(depth <= limits::kNesting, ErrorCode::InvalidGraph, "graphs are nested past the limit of {}", limits::kNesting);
+    check(depth <= limits::kNesting, ErrorCode::InvalidGraph, "graphs are nested past the limit of {}",
+          limits::kNesting);
     ModelGraph graph;
     std::string_view part;
     for (Message m(bytes); m.next();) {
@@ -96,7 +100,8 @@ class ModelReader {
     std::string_view part;
     for (Message m(bytes); m.next();) {
       if (m.read(5, part)) read_attribute(part, depth, node);
-      m.read(1, node.inputs) || m.read(2, node.outputs) || m.read(3, node.name) || m.read(4, node.op_type) || m.read(7, node.domain);
+      m.read(1, node.inputs) || m.read(2, node.outputs) || m.read(3, node.name) || m.read(4, node.op_type) ||
+          m.read(7, node.domain);
     }
     node.domain = canonical_domain(std::move(node.domain));
     return node;
@@ -114,7 +119,8 @@ class ModelReader {
     std::vector<int64_t> integers;
     std::vector<std::string> texts;
     for (Message m(bytes); m.next();) {
-      const bool kinds[] = {m.read(2, number), m.read(3, integer), m.read(4, part), m.read(5, part), m.read(6, part), m.read(7, numbers), m.read(8, integers), m.read(9, texts)};
+      const bool kinds[] = {m.read(2, number), m.read(3, integer), m.read(4, part),     m.read(5, part),
+                            m.read(6, part),   m.read(7, numbers), m.read(8, integers), m.read(9, texts)};
       if (const bool* seen = std::ranges::find(kinds, true); seen != std::end(kinds)) seen_kind = seen - kinds + 1;
       m.read(1, name) || m.read(20, stated_kind);
     }
@@ -123,7 +129,9 @@ class ModelReader {
       case 1: value = number; break;
       case 2: value = integer; break;
       case 3: value = std::string(part); break;
-      case 4: value = std::visit([](auto tensor) { return Attribute(std::move(tensor)); }, tensors_.read(part).value); break;
+      case 4:
+        value = std::visit([](auto tensor) { return Attribute(std::move(tensor)); }, tensors_.read(part).value);
+        break;
       case 5: value = std::make_shared<const ModelGraph>(read_graph(part, depth + 1)); break;
       case 6: value = std::move(numbers); break;
       case 7: value = std::move(integers); break;
@@ -162,7 +170,8 @@ Model read_model(std::string_view bytes, TensorReader tensors) {
     return ModelReader(std::move(tensors)).read(bytes);
   } catch (const protozero::exception& error) {
     const bool ends_early = dynamic_cast<const protozero::end_of_buffer_exception*>(&error) != nullptr;
-    if (ends_early && bytes.starts_with('\x08')) fail(ErrorCode::InvalidProtobuf, "it is truncated: its {} bytes end in the middle of a field", bytes.size());
+    if (ends_early && bytes.starts_with('\x08'))
+      fail(ErrorCode::InvalidProtobuf, "it is truncated: its {} bytes end in the middle of a field", bytes.size());
     fail(ErrorCode::InvalidProtobuf, "it is not an ONNX model, or is damaged: its bytes are not valid protobuf");
   }
 }

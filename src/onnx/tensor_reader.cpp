@@ -17,16 +17,20 @@ size_t parse_size(const std::map<std::string, std::string>& entries, const std::
   const std::string& text = found->second;
   size_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  check(error == std::errc() && end == text.data() + text.size(), "the {} of its external data is {}, which is not a size", key, quote(text));
+  check(error == std::errc() && end == text.data() + text.size(),
+        "the {} of its external data is {}, which is not a size", key, quote(text));
   return value;
 }
 
-bool is_within(const fs::path& folder, const fs::path& file) { return std::ranges::mismatch(folder, file).in1 == folder.end(); }
+bool is_within(const fs::path& folder, const fs::path& file) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
 
 // Typed fields hold each element in the low bytes of a wider number.
 template <class T>
 Tensor from_listed(const Tensor& described, const std::vector<T>& values) {
-  check(std::ssize(values) == described.count(), "its shape {} needs {} values, but it has {}", described.shape, described.count(), values.size());
+  check(std::ssize(values) == described.count(), "its shape {} needs {} values, but it has {}", described.shape,
+        described.count(), values.size());
   Tensor tensor = Tensor::allocate(described.type, described.shape);
   const int64_t size = element_size(tensor.type);
   for (int64_t i = 0; i < std::ssize(values); ++i) std::memcpy(tensor.data + i * size, &values[i], size);
@@ -53,8 +57,8 @@ Initializer TensorReader::read(std::string_view bytes) {
   for (Message m(bytes); m.next();) {
     if (m.read(9, part)) f.raw = part;
     if (m.read(13, part)) f.external.insert(read_entry(part));
-    m.read(1, f.dims) || m.read(2, f.type) || m.read(4, f.floats) || m.read(5, f.integers) || m.read(7, f.integers) || m.read(8, result.name) ||
-        m.read(10, f.doubles) || m.read(11, f.integers) || m.read(14, f.location);
+    m.read(1, f.dims) || m.read(2, f.type) || m.read(4, f.floats) || m.read(5, f.integers) || m.read(7, f.integers) ||
+        m.read(8, result.name) || m.read(10, f.doubles) || m.read(11, f.integers) || m.read(14, f.location);
   }
   try {
     if (const ElementType type = element_type_from(f.type); kTensorTypes.contains(type)) {
@@ -69,7 +73,8 @@ Initializer TensorReader::read(std::string_view bytes) {
 }
 
 Tensor TensorReader::tensor_from(const Fields& fields) {
-  Tensor tensor = Tensor::borrow(element_type_from(fields.type), Shape(fields.dims.begin(), fields.dims.end()), nullptr);
+  Tensor tensor =
+      Tensor::borrow(element_type_from(fields.type), Shape(fields.dims.begin(), fields.dims.end()), nullptr);
   std::string_view bytes;
   if (fields.location == 1) {
     check(fields.external.contains("location"), "its external data has no location");
@@ -78,8 +83,9 @@ Tensor TensorReader::tensor_from(const Fields& fields) {
     const size_t offset = parse_size(fields.external, "offset", 0);
     const size_t stated = parse_size(fields.external, "length", 0);
     const size_t length = stated == 0 ? tensor.bytes() : stated;
-    check(offset <= file.size && length <= file.size - offset, "it needs {} bytes at offset {} of {}, but that file has only {}: is it truncated?",
-          length, offset, quote(location), file.size);
+    check(offset <= file.size && length <= file.size - offset,
+          "it needs {} bytes at offset {} of {}, but that file has only {}: is it truncated?", length, offset,
+          quote(location), file.size);
     bytes = file.text().substr(offset, length);
     tensor.owner = file.memory;
   } else if (fields.raw) {
@@ -88,25 +94,31 @@ Tensor TensorReader::tensor_from(const Fields& fields) {
   } else if (tensor.type == ElementType::Float) {
     return from_listed(tensor, fields.floats);
   } else {
-    return tensor.type == ElementType::Double ? from_listed(tensor, fields.doubles) : from_listed(tensor, fields.integers);
+    return tensor.type == ElementType::Double ? from_listed(tensor, fields.doubles)
+                                              : from_listed(tensor, fields.integers);
   }
-  check(std::ssize(bytes) == tensor.bytes(), "{} of the shape {} needs {} bytes, but it has {}", tensor.type, tensor.shape, tensor.bytes(), bytes.size());
+  check(std::ssize(bytes) == tensor.bytes(), "{} of the shape {} needs {} bytes, but it has {}", tensor.type,
+        tensor.shape, tensor.bytes(), bytes.size());
   tensor.data = reinterpret_cast<std::byte*>(const_cast<char*>(bytes.data()));
   return tensor;
 }
 
 const MappedFile& TensorReader::external_file(const std::string& location) {
   if (const auto found = files_.find(location); found != files_.end()) return found->second;
-  check(model_path_.has_value(), "its data is in the external file {}, which a model loaded from bytes cannot reach; load it by its path", quote(location));
+  check(model_path_.has_value(),
+        "its data is in the external file {}, which a model loaded from bytes cannot reach; load it by its path",
+        quote(location));
   // Hugging Face caches link both the model and its data into one folder of blobs, so that folder counts too.
   const fs::path folder = fs::absolute(*model_path_).parent_path();
   std::error_code error;
   const fs::path file = fs::weakly_canonical(folder / location, error);
-  const bool is_inside = !error && location.find('\0') == std::string::npos &&
-                         (is_within(fs::canonical(folder), file) || is_within(fs::canonical(*model_path_).parent_path(), file));
+  const bool is_inside =
+      !error && location.find('\0') == std::string::npos &&
+      (is_within(fs::canonical(folder), file) || is_within(fs::canonical(*model_path_).parent_path(), file));
   check(is_inside, "its external data {} lies outside the model's folder", quote(location));
   MappedFile mapped = map_file(file);
-  check(!is_git_lfs_pointer(mapped.text()), "its external data {} is a Git LFS pointer; fetch the real file with `git lfs pull`", quote(location));
+  check(!is_git_lfs_pointer(mapped.text()),
+        "its external data {} is a Git LFS pointer; fetch the real file with `git lfs pull`", quote(location));
   return files_[location] = std::move(mapped);
 }
 

@@ -17,7 +17,9 @@ std::optional<std::vector<double>> per_channel(const Value* operand, const Tenso
   if (!operand->constant || operand->constant->rank() > filter.rank()) return std::nullopt;
   const Tensor& tensor = *operand->constant;
   const size_t added = filter.rank() - tensor.rank();
-  if (tensor.count() != 1 && (added > 1 || tensor.count() != filter.shape[0] || tensor.shape[1 - added] != tensor.count())) return std::nullopt;
+  if (tensor.count() != 1 &&
+      (added > 1 || tensor.count() != filter.shape[0] || tensor.shape[1 - added] != tensor.count()))
+    return std::nullopt;
   std::vector<double> values = to_vector<double>(tensor);
   values.resize(filter.shape[0], values.empty() ? 0 : values[0]);
   return std::ranges::all_of(values, [](double v) { return std::isfinite(v); }) ? std::optional(values) : std::nullopt;
@@ -31,7 +33,8 @@ void fold_affine(Graph& graph, Node& node, Team& team) {
   std::vector<double> factors(filter.shape[0], 1);
   std::vector<double> offsets = bias ? to_vector<double>(*bias->constant) : std::vector<double>(filter.shape[0], 0);
   std::vector<Node*> chain = {&node};
-  for (Value* result = node.outputs[0]; result->use_count() == 1 && result->users.size() == 1; result = chain.back()->outputs[0]) {
+  for (Value* result = node.outputs[0]; result->use_count() == 1 && result->users.size() == 1;
+       result = chain.back()->outputs[0]) {
     Node* user = result->users[0];
     const std::string_view name = user->op->name();
     if (name != "Add" && name != "Mul" && (name != "Sub" || user->inputs[0] != result)) break;
@@ -59,7 +62,8 @@ void fold_affine(Graph& graph, Node& node, Team& team) {
   const Conv& conv = *node.as<Conv>();
   Builder builder(graph, &node, merged_origins(chain));
   Value* new_bias = graph.constant(make_tensor<double>(ElementType::Float, {filter.shape[0]}, offsets));
-  graph.replace(chain.back()->outputs[0], builder.add(std::make_shared<Conv>(conv.window, conv.groups), {node.inputs[0], weights, new_bias}));
+  graph.replace(chain.back()->outputs[0],
+                builder.add(std::make_shared<Conv>(conv.window, conv.groups), {node.inputs[0], weights, new_bias}));
 }
 
 // Only into convolutions: to a pool, padding is not the same as zeros.

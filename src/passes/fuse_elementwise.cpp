@@ -12,7 +12,8 @@ using Group = std::vector<Node*>;
 
 bool is_private_to(const Value* value, const Group& group) {
   return value->output_uses == 0 && value->users.size() <= 2 * group.size() &&
-         std::ranges::all_of(value->users, [&](const Node* user) { return std::ranges::find(group, user) != group.end(); });
+         std::ranges::all_of(value->users,
+                             [&](const Node* user) { return std::ranges::find(group, user) != group.end(); });
 }
 
 class Fuser {
@@ -51,14 +52,15 @@ class Fuser {
 
   bool absorb(const Value* value, Group& group) const {
     Node* node = value->producer;
-    if (node == nullptr || std::ranges::find(group, node) != group.end() || !instruction_of(*node) || !is_private_to(value, group) ||
-        !has_shape_of(value, group.back())) {
+    if (node == nullptr || std::ranges::find(group, node) != group.end() || !instruction_of(*node) ||
+        !is_private_to(value, group) || !has_shape_of(value, group.back())) {
       return false;
     }
     // A branch that starts at a contraction of its own is better off as that one's epilogue.
     if (const Node* own = latest_contraction(node); own && group_has_other_contraction(group, own)) return false;
     Group larger = group;
-    larger.insert(std::ranges::upper_bound(larger, position_.at(node), {}, [&](const Node* n) { return position_.at(n); }), node);
+    larger.insert(
+        std::ranges::upper_bound(larger, position_.at(node), {}, [&](const Node* n) { return position_.at(n); }), node);
     std::vector<Value*> inputs;
     if (!compile_vector_program(larger, inputs)) return false;
     group = std::move(larger);
@@ -67,7 +69,8 @@ class Fuser {
 
   // The latest contraction that reaches `node` through functions alone.
   const Node* latest_contraction(const Node* node, int depth = 0) const {
-    if (node == nullptr || node->as<Contraction>()) return node && !node->as<Contraction>()->has_epilogue() ? node : nullptr;
+    if (node == nullptr || node->as<Contraction>())
+      return node && !node->as<Contraction>()->has_epilogue() ? node : nullptr;
     const Node* latest = nullptr;
     for (size_t i = 0; depth < 6 && i < node->inputs.size() && instruction_of(*node); ++i) {
       if (node->inputs[i]->use_count() > 2) continue;
@@ -87,7 +90,8 @@ class Fuser {
     for (const Node* member : group) {
       for (const Value* input : member->inputs) {
         const auto* op = produced_by<Contraction>(input);
-        const bool is_later = op && !op->has_epilogue() && (!host || position_.at(input->producer) > position_.at(host));
+        const bool is_later =
+            op && !op->has_epilogue() && (!host || position_.at(input->producer) > position_.at(host));
         if (is_later && is_private_to(input, group) && has_shape_of(input, group.back())) host = input->producer;
       }
     }
@@ -108,7 +112,10 @@ class Fuser {
     Epilogue epilogue;
 
     // What the tile can do in registers comes off the front, as long as the running result has a single user.
-    const auto next = [&](std::string_view name) { return !rest.empty() && result->use_count() == 1 && result->users[0]->op->name() == name ? result->users[0] : nullptr; };
+    const auto next = [&](std::string_view name) {
+      return !rest.empty() && result->use_count() == 1 && result->users[0]->op->name() == name ? result->users[0]
+                                                                                               : nullptr;
+    };
     const auto take = [&](Node* node) {
       result = node->outputs[0];
       std::erase(rest, node);
@@ -118,8 +125,11 @@ class Fuser {
       const Dims& dims = *operand->fact.shape;
       const size_t from_back = shape.size() - fusion->column_axis;
       const Dim& columns = shape[fusion->column_axis];
-      if (std::ranges::find(rest, operand->producer) != rest.end() || dims.size() < from_back || dims[dims.size() - from_back] != columns) break;
-      const bool is_bias = fusion->takes_bias && !epilogue.bias && std::ranges::count(dims, 1) + (columns == 1 ? 0 : 1) == std::ssize(dims);
+      if (std::ranges::find(rest, operand->producer) != rest.end() || dims.size() < from_back ||
+          dims[dims.size() - from_back] != columns)
+        break;
+      const bool is_bias = fusion->takes_bias && !epilogue.bias &&
+                           std::ranges::count(dims, 1) + (columns == 1 ? 0 : 1) == std::ssize(dims);
       if (!is_bias && (!fusion->takes_addend || epilogue.addend)) break;
       (is_bias ? epilogue.bias : epilogue.addend) = inputs.size();
       inputs.push_back(operand);
@@ -137,7 +147,8 @@ class Fuser {
     epilogue.program = std::move(*program);
     epilogue.first_operand = inputs.size();
     inputs.insert(inputs.end(), operands.begin() + 1, operands.end());
-    graph_.replace(root->outputs[0], Builder(graph_, root, merged_origins(all)).add(op.with_epilogue(std::move(epilogue)), inputs));
+    graph_.replace(root->outputs[0],
+                   Builder(graph_, root, merged_origins(all)).add(op.with_epilogue(std::move(epilogue)), inputs));
     return true;
   }
 

@@ -2,8 +2,8 @@
 
 #include "graph/graph.h"
 
-// Passes that change weights come first and rest on no assumption, so that the general and the specialized program can share
-// what they leave. The others work on either.
+// Passes that change weights come first and rest on no assumption, so that the general and the specialized program can
+// share what they leave. The others work on either.
 namespace ortolan::engine {
 
 // Infers shapes afresh. Folds constants and shape arithmetic, and removes repeated nodes and those that change nothing.

@@ -47,11 +47,15 @@ class Matcher {
  private:
   bool match_new(const Part& part, Value* value, Then then) {
     if (part.kind == Part::kAny) return then();
-    if (part.kind == Part::kEither) return std::ranges::any_of(part.parts, [&](const Pattern& p) { return match(*p.part, value, then); });
+    if (part.kind == Part::kEither)
+      return std::ranges::any_of(part.parts, [&](const Pattern& p) { return match(*p.part, value, then); });
     if (part.kind == Part::kProduct) return expand(part, {value}, {}, 1, then);
     Node& node = *value->producer;
     if (node.op->name() != part.name || node.inputs.size() < part.parts.size()) return false;
-    return covering(node, [&] { return part.kind == Part::kSum ? in_any_order(part.parts, node.inputs, then) : in_order(part.parts, node.inputs, then); });
+    return covering(node, [&] {
+      return part.kind == Part::kSum ? in_any_order(part.parts, node.inputs, then)
+                                     : in_order(part.parts, node.inputs, then);
+    });
   }
 
   bool covering(Node& node, Then then) {
@@ -62,7 +66,9 @@ class Matcher {
   }
 
   bool in_order(std::span<const Pattern> parts, std::span<Value* const> values, Then then) {
-    return parts.empty() ? then() : match(*parts[0].part, values[0], [&] { return in_order(parts.subspan(1), values.subspan(1), then); });
+    return parts.empty()
+               ? then()
+               : match(*parts[0].part, values[0], [&] { return in_order(parts.subspan(1), values.subspan(1), then); });
   }
 
   bool in_any_order(std::span<const Pattern> parts, const std::vector<Value*>& values, Then then) {
@@ -75,22 +81,30 @@ class Matcher {
   }
 
   // Each `open` value either is one factor, or is itself a product whose factors count.
-  bool expand(const Part& product, std::vector<Value*> open, std::vector<Value*> factors, double coefficient, Then then) {
+  bool expand(const Part& product, std::vector<Value*> open, std::vector<Value*> factors, double coefficient,
+              Then then) {
     constexpr size_t kMostNodes = 32;
-    if (open.empty()) return factors.size() == product.parts.size() && is_close(coefficient, product.number) && in_any_order(product.parts, factors, then);
-    if (factors.size() > product.parts.size() || open.size() > product.parts.size() + 3 || found.nodes.size() > kMostNodes) return false;
+    if (open.empty())
+      return factors.size() == product.parts.size() && is_close(coefficient, product.number) &&
+             in_any_order(product.parts, factors, then);
+    if (factors.size() > product.parts.size() || open.size() > product.parts.size() + 3 ||
+        found.nodes.size() > kMostNodes)
+      return false;
     Value* value = open.back();
     open.pop_back();
-    if (const auto scalar = value->scalar(); scalar && expand(product, open, factors, coefficient * *scalar, then)) return true;
+    if (const auto scalar = value->scalar(); scalar && expand(product, open, factors, coefficient * *scalar, then))
+      return true;
     if (Node* node = value->producer; node != nullptr && node->inputs.size() == 2) {
       const std::string_view name = node->op->name();
       const double right = name == "Div" || name == "Pow" ? node->inputs[1]->scalar().value_or(0) : 0;
       std::vector<Value*> more = open;
       if (name == "Mul") more.insert(more.end(), node->inputs.begin(), node->inputs.end());
       if (name == "Div" && right != 0) more.push_back(node->inputs[0]);
-      if (name == "Pow" && (right == 2 || right == 3)) more.insert(more.end(), static_cast<size_t>(right), node->inputs[0]);
+      if (name == "Pow" && (right == 2 || right == 3))
+        more.insert(more.end(), static_cast<size_t>(right), node->inputs[0]);
       const double scaled = name == "Div" && right != 0 ? coefficient / right : coefficient;
-      if (more.size() > open.size() && covering(*node, [&] { return expand(product, more, factors, scaled, then); })) return true;
+      if (more.size() > open.size() && covering(*node, [&] { return expand(product, more, factors, scaled, then); }))
+        return true;
     }
     factors.push_back(value);
     return expand(product, std::move(open), std::move(factors), coefficient, then);
@@ -102,9 +116,13 @@ class Matcher {
 Pattern::Pattern() : Pattern(make({Part::kAny})) {}
 Pattern::Pattern(double scalar) : Pattern(make({.kind = Part::kScalar, .number = scalar})) {}
 
-Pattern op(std::string_view name, std::vector<Pattern> inputs) { return make({.kind = Part::kOperator, .parts = std::move(inputs), .name = name}); }
+Pattern op(std::string_view name, std::vector<Pattern> inputs) {
+  return make({.kind = Part::kOperator, .parts = std::move(inputs), .name = name});
+}
 Pattern either(std::vector<Pattern> alternatives) { return make({Part::kEither, std::move(alternatives)}); }
-Pattern operator+(const Pattern& a, const Pattern& b) { return make({.kind = Part::kSum, .parts = {a, b}, .name = "Add"}); }
+Pattern operator+(const Pattern& a, const Pattern& b) {
+  return make({.kind = Part::kSum, .parts = {a, b}, .name = "Add"});
+}
 
 Pattern operator*(const Pattern& a, const Pattern& b) {
   Part product = {Part::kProduct};
@@ -148,7 +166,8 @@ void rewrite(Graph& graph, const Pattern& pattern, const Replacement& replacemen
       Builder builder(graph, node, merged_origins(matcher.found.nodes));
       const auto has_rank = [](const auto& binding) { return binding.second->fact.shape.has_value(); };
       result = std::ranges::all_of(matcher.found.bindings, has_rank) ? replacement(matcher.found, builder) : nullptr;
-      return result != nullptr && result->fact.shape && result->fact.rank() == root->fact.rank() && (graph.replace(root, result), true);
+      return result != nullptr && result->fact.shape && result->fact.rank() == root->fact.rank() &&
+             (graph.replace(root, result), true);
     });
     matcher.found.nodes.clear();
     matcher.found.bindings.clear();

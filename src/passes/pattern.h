@@ -7,10 +7,11 @@
 // Patterns are written as the expressions that they match:
 //
 //   const Pattern x;
-//   rewrite(graph, x * op("Sigmoid", {x}), [&](const Match& match, Builder& b) { return apply(b, "Silu", {match[x]}); });
+//   rewrite(graph, x * op("Sigmoid", {x}), [&](const Match& match, Builder& b) { return apply(b, "Silu", {match[x]});
+//   });
 //
-// Sums and products match by meaning. Order and grouping do not matter, scalar constants are multiplied out, dividing by a
-// constant is multiplying by its inverse, and a whole power is a repeated factor.
+// Sums and products match by meaning. Order and grouping do not matter, scalar constants are multiplied out, dividing
+// by a constant is multiplying by its inverse, and a whole power is a repeated factor.
 namespace ortolan::engine {
 
 class Pattern {

@@ -25,7 +25,9 @@ Value* expand_power(Value* x, std::optional<double> exponent, Builder& builder) 
 
 void rewrite_activations(Graph& graph) {
   const Pattern x;
-  const auto becomes = [&](std::string_view function) { return [&x, function](const Match& m, Builder& b) { return apply(b, function, {m[x]}); }; };
+  const auto becomes = [&](std::string_view function) {
+    return [&x, function](const Match& m, Builder& b) { return apply(b, function, {m[x]}); };
+  };
 
   rewrite(graph, 0.5 * x * (op("Erf", {x * (1 / std::numbers::sqrt2)}) + 1), becomes("Gelu"));
 
@@ -36,15 +38,19 @@ void rewrite_activations(Graph& graph) {
   rewrite(graph, x * op("Sigmoid", {x}), becomes("Silu"));
 
   const Pattern gate = op("HardSigmoid", {x});
-  rewrite(graph, x * gate, [&](const Match& m, Builder& b) { return apply(b, "HardSwish", {m[x]}, parameters_of(m[gate])); });
+  rewrite(graph, x * gate,
+          [&](const Match& m, Builder& b) { return apply(b, "HardSwish", {m[x]}, parameters_of(m[gate])); });
 
   const Pattern relu6 = op("Clamp", {x + 3});
   rewrite(graph, x * relu6 * (1.0 / 6), [&](const Match& m, Builder& b) {
-    return parameters_of(m[relu6]).p == 0 && parameters_of(m[relu6]).q == 6 ? apply(b, "HardSwish", {m[x]}, {1.0F / 6, 0.5F}) : nullptr;
+    return parameters_of(m[relu6]).p == 0 && parameters_of(m[relu6]).q == 6
+               ? apply(b, "HardSwish", {m[x]}, {1.0F / 6, 0.5F})
+               : nullptr;
   });
 
   const Pattern exponent;
-  rewrite(graph, op("Pow", {x, exponent}), [&](const Match& m, Builder& b) { return expand_power(m[x], m[exponent]->scalar(), b); });
+  rewrite(graph, op("Pow", {x, exponent}),
+          [&](const Match& m, Builder& b) { return expand_power(m[x], m[exponent]->scalar(), b); });
 }
 
 }  // namespace ortolan::engine

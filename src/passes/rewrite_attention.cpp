@@ -11,11 +11,14 @@
 namespace ortolan::engine {
 namespace {
 
-bool follows_from_inputs(const Dims& dims) { return dims.size() <= Fact::kMostElements && std::ranges::all_of(dims, &Dim::follows_from_inputs); }
+bool follows_from_inputs(const Dims& dims) {
+  return dims.size() <= Fact::kMostElements && std::ranges::all_of(dims, &Dim::follows_from_inputs);
+}
 
 bool has_batch_of(const Value* operand, const Dims& shape) {
   const Dims& own = *operand->fact.shape;
-  return own.size() == shape.size() && std::equal(own.begin(), own.end() - 2, shape.begin()) && follows_from_inputs(own);
+  return own.size() == shape.size() && std::equal(own.begin(), own.end() - 2, shape.begin()) &&
+         follows_from_inputs(own);
 }
 
 Value* reshaped(Builder& builder, Value* x, const Dims& shape) {
@@ -41,7 +44,8 @@ class Scores {
       }
     } else if (name == "Where") {
       for (int side = 1; side < 3 && !is_found; ++side) {
-        is_found = node->inputs[3 - side]->scalar().value_or(0) <= Attention::kMask && trace(node->inputs[side], depth + 1);
+        is_found =
+            node->inputs[3 - side]->scalar().value_or(0) <= Attention::kMask && trace(node->inputs[side], depth + 1);
         if (is_found) terms_.push_back({node->inputs[3 - side], node->inputs[0], side});
       }
     } else if (name == "Reshape") {
@@ -62,15 +66,16 @@ class Scores {
       Value* value = term.value;
       if (term.condition) {
         Value* zero = builder.scalar(ElementType::Float, 0);
-        value = builder.add(where(), {term.condition, term.kept_side == 1 ? zero : value, term.kept_side == 1 ? value : zero});
+        value = builder.add(where(),
+                            {term.condition, term.kept_side == 1 ? zero : value, term.kept_side == 1 ? value : zero});
       }
       sum = sum ? apply(builder, "Add", {sum, value}) : value;
     }
     return sum;
   }
 
-  // Some models fold the heads into the batch for the products, and unfold them to add a mask. All operands then take the
-  // batch axes that the terms were added under.
+  // Some models fold the heads into the batch for the products, and unfold them to add a mask. All operands then take
+  // the batch axes that the terms were added under.
   Value* under_batch(Builder& builder, Value* operand) const {
     if (!batch) return operand;
     Dims shape = *batch;
@@ -99,7 +104,9 @@ class Scores {
     for (int side = 1; (divides || node.op->name() == "Mul") && side >= (divides ? 1 : 0); --side) {
       const double scalar = node.inputs[side]->scalar().value_or(0);
       Value* other = node.inputs[1 - side];
-      if (!(std::abs(scalar) > 1e-6 && std::abs(scalar) < 1e6) || !other->fact.shape || node.inputs[side]->fact.rank() > other->fact.rank()) continue;
+      if (!(std::abs(scalar) > 1e-6 && std::abs(scalar) < 1e6) || !other->fact.shape ||
+          node.inputs[side]->fact.rank() > other->fact.rank())
+        continue;
       factor *= divides ? 1 / scalar : scalar;
       return other;
     }
@@ -120,7 +127,9 @@ class Scores {
   }
 
   bool regroup(const Dims& from, const Dims& to) {
-    if (to.size() < 2 || !std::equal(from.end() - 2, from.end(), to.end() - 2) || !follows_from_inputs(from) || !follows_from_inputs(to)) return false;
+    if (to.size() < 2 || !std::equal(from.end() - 2, from.end(), to.end() - 2) || !follows_from_inputs(from) ||
+        !follows_from_inputs(to))
+      return false;
     // Only once each way, around the terms, and only if no operand relies on broadcasting.
     if (batch) {
       if (terms_when_folded_) return false;
@@ -135,7 +144,8 @@ class Scores {
   std::optional<size_t> terms_when_folded_;
 };
 
-// For keys or values of the form Reshape(Expand(x[:, :, None])), which repeats each head: x[:, :, None], and the repetitions.
+// For keys or values of the form Reshape(Expand(x[:, :, None])), which repeats each head: x[:, :, None], and the
+// repetitions.
 struct SharedHeads {
   Value* source;
   int64_t groups;
@@ -145,10 +155,13 @@ struct SharedHeads {
 std::optional<SharedHeads> shared_heads(const Value* value) {
   const Node* merge = value->producer;
   const Node* expand = merge && merge->op->name() == "Reshape" ? merge->inputs[0]->producer : nullptr;
-  if (expand == nullptr || expand->op->name() != "Expand" || !expand->inputs[0]->fact.shape || !merge->inputs[0]->fact.shape) return std::nullopt;
+  if (expand == nullptr || expand->op->name() != "Expand" || !expand->inputs[0]->fact.shape ||
+      !merge->inputs[0]->fact.shape)
+    return std::nullopt;
   const Dims& single = *expand->inputs[0]->fact.shape;
   const Dims& many = *merge->inputs[0]->fact.shape;
-  if (many.size() != 5 || !many[1].is_constant() || !many[2].is_constant() || single != Dims{many[0], many[1], 1, many[3], many[4]} ||
+  if (many.size() != 5 || !many[1].is_constant() || !many[2].is_constant() ||
+      single != Dims{many[0], many[1], 1, many[3], many[4]} ||
       *value->fact.shape != Dims{many[0], many[1] * many[2], many[3], many[4]}) {
     return std::nullopt;
   }
@@ -156,15 +169,20 @@ std::optional<SharedHeads> shared_heads(const Value* value) {
 }
 
 // Splits the head axis in two, so that keys and values broadcast over the heads that share them and are never repeated.
-Value* add_grouped(Builder& b, const OperatorPtr& attention, const Scores& scores, Value* values, Value* bias, const Dims& result) {
+Value* add_grouped(Builder& b, const OperatorPtr& attention, const Scores& scores, Value* values, Value* bias,
+                   const Dims& result) {
   const auto* transposed = produced_by<Transpose>(scores.keys);
-  if (transposed == nullptr || scores.keys->fact.rank() != 4 || transposed->permutation(4) != Axes{0, 1, 3, 2}) return nullptr;
+  if (transposed == nullptr || scores.keys->fact.rank() != 4 || transposed->permutation(4) != Axes{0, 1, 3, 2})
+    return nullptr;
   const std::optional<SharedHeads> k = shared_heads(scores.keys->producer->inputs[0]);
   const std::optional<SharedHeads> v = shared_heads(values);
-  if (!k || !v || k->groups != v->groups || k->repeats != v->repeats || result.size() != 4 || !follows_from_inputs(result)) return nullptr;
+  if (!k || !v || k->groups != v->groups || k->repeats != v->repeats || result.size() != 4 ||
+      !follows_from_inputs(result))
+    return nullptr;
   const auto can_split = [&](const Value* x) {
     const Dims& shape = *x->fact.shape;
-    return shape.size() < 3 || (follows_from_inputs(shape) && (shape[shape.size() - 3] == 1 || shape[shape.size() - 3] == k->groups * k->repeats));
+    return shape.size() < 3 || (follows_from_inputs(shape) &&
+                                (shape[shape.size() - 3] == 1 || shape[shape.size() - 3] == k->groups * k->repeats));
   };
   if (!can_split(scores.q) || (bias && !can_split(bias))) return nullptr;
   const auto split_heads = [&](Value* x) {
@@ -176,7 +194,10 @@ Value* add_grouped(Builder& b, const OperatorPtr& attention, const Scores& score
     shape.insert(shape.end() - 2, is_shared ? 1 : k->repeats);
     return reshaped(b, x, shape);
   };
-  return reshaped(b, b.add(attention, {split_heads(scores.q), b.add(transpose({0, 1, 2, 4, 3}), {k->source}), v->source, split_heads(bias)}), result);
+  return reshaped(b,
+                  b.add(attention, {split_heads(scores.q), b.add(transpose({0, 1, 2, 4, 3}), {k->source}), v->source,
+                                    split_heads(bias)}),
+                  result);
 }
 
 }  // namespace
@@ -194,8 +215,9 @@ void rewrite_attention(Graph& graph) {
     const Dims& all_scores = *m[logits]->fact.shape;
     const bool is_private = m[weights]->use_count() == 1 && m[softmax]->use_count() == (m[cleaned] ? 2U : 1U);
     Scores scores;
-    if (!is_private || m[values]->constant || m[values]->fact.rank() < 2 || !produced_by<Softmax>(m[softmax])->is_along_last_axis(all_scores.size()) ||
-        !scores.trace(m[logits]) || !scores.is_consistent()) {
+    if (!is_private || m[values]->constant || m[values]->fact.rank() < 2 ||
+        !produced_by<Softmax>(m[softmax])->is_along_last_axis(all_scores.size()) || !scores.trace(m[logits]) ||
+        !scores.is_consistent()) {
       return nullptr;
     }
     if (scores.batch && !(has_batch_of(m[values], all_scores) && follows_from_inputs(result))) return nullptr;
@@ -204,8 +226,10 @@ void rewrite_attention(Graph& graph) {
     Builder b(graph, m.nodes[0], merged_origins(scores.nodes));
     const auto attention = std::make_shared<Attention>(static_cast<float>(scores.scale), m[cleaned] != nullptr);
     Value* bias = scores.bias(b);
-    if (Value* grouped = scores.batch ? nullptr : add_grouped(b, attention, scores, m[values], bias, result)) return grouped;
-    Value* output = b.add(attention, {scores.under_batch(b, scores.q), scores.under_batch(b, scores.keys), scores.under_batch(b, m[values]), bias});
+    if (Value* grouped = scores.batch ? nullptr : add_grouped(b, attention, scores, m[values], bias, result))
+      return grouped;
+    Value* output = b.add(attention, {scores.under_batch(b, scores.q), scores.under_batch(b, scores.keys),
+                                      scores.under_batch(b, m[values]), bias});
     return scores.batch ? reshaped(b, output, result) : output;
   });
 }

@@ -49,19 +49,25 @@ void rewrite_layer_norms(Graph& graph, bool centred) {
     // Normalized axes that are not last, as the channels of an image, get there by a transpose, which is a view.
     Axes order = row_major(shape.size());
     const auto normalized = std::ranges::stable_partition(order, [&](int64_t axis) { return !(*axes)[axis]; });
-    if (normalized.empty() || std::ranges::any_of(std::array{m[scale], m[bias]}, [&](Value* p) { return p && !spans_exactly(p, shape, *axes); })) return nullptr;
+    if (normalized.empty() || std::ranges::any_of(std::array{m[scale], m[bias]},
+                                                  [&](Value* p) { return p && !spans_exactly(p, shape, *axes); }))
+      return nullptr;
     Axes back = order;
     Shape sizes;
     for (size_t i = 0; i < order.size(); ++i) back[order[i]] = static_cast<int64_t>(i);
     for (const int64_t axis : normalized) sizes.push_back(shape[axis].value());
-    const auto permuted = [&](Value* value, const Axes& by) { return by == row_major(by.size()) ? value : b.add(transpose(by), {value}); };
+    const auto permuted = [&](Value* value, const Axes& by) {
+      return by == row_major(by.size()) ? value : b.add(transpose(by), {value});
+    };
     const auto as_row = [&](Value* parameter) { return parameter ? reshape(b, parameter, sizes) : nullptr; };
-    const auto norm = std::make_shared<LayerNorm>(-std::ssize(normalized), static_cast<float>(*m[epsilon]->scalar()), centred);
+    const auto norm =
+        std::make_shared<LayerNorm>(-std::ssize(normalized), static_cast<float>(*m[epsilon]->scalar()), centred);
     return permuted(b.add(norm, {permuted(m[x], order), as_row(m[scale]), as_row(m[bias])}), back);
   });
 }
 
-// Before opset 18, PyTorch writes GroupNorm as an instance norm of [images, groups, rest], which would undo channels-last.
+// Before opset 18, PyTorch writes GroupNorm as an instance norm of [images, groups, rest], which would undo
+// channels-last.
 void rewrite_group_norms(Graph& graph) {
   const Pattern x;
   const Pattern scale;
@@ -73,9 +79,12 @@ void rewrite_group_norms(Graph& graph) {
     const Dims& shape = *m[x]->fact.shape;
     const Dims& groups = *m[grouped]->fact.shape;
     const GroupNorm& instance_norm = *produced_by<GroupNorm>(m[norm]);
-    const bool fits = instance_norm.groups == 0 && shape.size() > 2 && shape[0] == groups[0] && shape[1].is_constant() && groups[1].is_constant() &&
-                      groups[1].value() > 0 && shape[1].value() % groups[1].value() == 0 && shape == *m[root]->fact.shape;
-    return fits ? b.add(std::make_shared<GroupNorm>(groups[1].value(), instance_norm.epsilon), {m[x], m[scale], m[bias]}) : nullptr;
+    const bool fits = instance_norm.groups == 0 && shape.size() > 2 && shape[0] == groups[0] &&
+                      shape[1].is_constant() && groups[1].is_constant() && groups[1].value() > 0 &&
+                      shape[1].value() % groups[1].value() == 0 && shape == *m[root]->fact.shape;
+    return fits
+               ? b.add(std::make_shared<GroupNorm>(groups[1].value(), instance_norm.epsilon), {m[x], m[scale], m[bias]})
+               : nullptr;
   });
 }
 

@@ -40,14 +40,16 @@ std::vector<Move> plan_moves(Graph& graph) {
     std::optional<Packing> packing = graph.packing_of(*node);
     // Packing a constant that is mostly repetitions would spell them all out at load.
     const Tensor* source = packing ? &*node->inputs[packing->input]->constant : nullptr;
-    if (source && (source->packed || source->count() == 0 || source->distinct_count() < source->count())) packing.reset();
+    if (source && (source->packed || source->count() == 0 || source->distinct_count() < source->count()))
+      packing.reset();
     for (size_t input = 0; input < node->inputs.size(); ++input) {
       if (!packing || packing->input != input) plan_copy(node->inputs[input]);
     }
     if (!packing) continue;
     const auto [entry, is_new] = planned.try_emplace({node->inputs[packing->input], packing->form}, moves.size());
     if (is_new) {
-      moves.push_back({*source, Tensor::borrow(source->type, source->shape, nullptr), packing->bytes, std::move(packing->write)});
+      moves.push_back(
+          {*source, Tensor::borrow(source->type, source->shape, nullptr), packing->bytes, std::move(packing->write)});
       moves.back().result.packed = true;
     }
     moves[entry->second].uses.emplace_back(node, packing->input);
@@ -58,7 +60,8 @@ std::vector<Move> plan_moves(Graph& graph) {
 
 void release_source(const Tensor& part, const Memory& owner) {
   const Range extent = part.extent();
-  release_file_pages(owner, part.data + extent.begin * element_size(part.type), extent.size() * element_size(part.type));
+  release_file_pages(owner, part.data + extent.begin * element_size(part.type),
+                     extent.size() * element_size(part.type));
 }
 
 // Source pages go as soon as they are read, so that loading needs little more memory than one copy of the weights.

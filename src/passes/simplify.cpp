@@ -21,14 +21,17 @@ class Simplifier {
   }
 
   bool replace_known_elements(Node& node) {
-    const auto is_known = [](const Value* v) { return v->fact.elements && std::ranges::all_of(*v->fact.elements, &Dim::follows_from_inputs); };
+    const auto is_known = [](const Value* v) {
+      return v->fact.elements && std::ranges::all_of(*v->fact.elements, &Dim::follows_from_inputs);
+    };
     if (!std::ranges::all_of(node.outputs, is_known)) return false;
     Builder builder(graph_, &node, node.origins);
     std::vector<Value*> replacements;
     for (const Value* output : node.outputs) {
       const Fact& fact = output->fact;
       Value*& known = shape_values_[format("{}{}{}", fact.type, *fact.shape, *fact.elements)];
-      if (known == nullptr || (known->producer && known->producer->is_erased())) known = shape_value(builder, fact.type, *to_constants(*fact.shape), *fact.elements);
+      if (known == nullptr || (known->producer && known->producer->is_erased()))
+        known = shape_value(builder, fact.type, *to_constants(*fact.shape), *fact.elements);
       replacements.push_back(known);
     }
     // An unused output's replacement stays until the end of the pass.
@@ -37,7 +40,8 @@ class Simplifier {
   }
 
   bool fold_constants(Node& node) {
-    if (!std::ranges::all_of(node.inputs, [](const Value* input) { return input == nullptr || input->constant; })) return false;
+    if (!std::ranges::all_of(node.inputs, [](const Value* input) { return input == nullptr || input->constant; }))
+      return false;
     std::optional<std::vector<Tensor>> results;
     try {
       results = evaluate(node, team_);
@@ -57,15 +61,20 @@ class Simplifier {
     const auto* transpose = node.as<Transpose>();
     const std::string_view name = node.op->name();
     // These cannot move an element without changing the shape.
-    const bool keeps_order = node.as<Reshaping>() || name == "Expand" || name == "Tile" || name == "Split" || (name == "Concat" && node.inputs.size() == 1);
-    if (transpose ? transpose->permutation(input.rank()) != row_major(input.rank()) : !keeps_order || input.shape != node.outputs[0]->fact.shape) return false;
+    const bool keeps_order = node.as<Reshaping>() || name == "Expand" || name == "Tile" || name == "Split" ||
+                             (name == "Concat" && node.inputs.size() == 1);
+    if (transpose ? transpose->permutation(input.rank()) != row_major(input.rank())
+                  : !keeps_order || input.shape != node.outputs[0]->fact.shape)
+      return false;
     graph_.replace(node.outputs[0], node.inputs[0]);
     return true;
   }
 
   void merge_with_twin(Node& node) {
     if (node.key.empty()) return;
-    Node*& twin = seen_[std::string(reinterpret_cast<const char*>(node.inputs.data()), node.inputs.size() * sizeof(void*)) + node.key];
+    Node*& twin =
+        seen_[std::string(reinterpret_cast<const char*>(node.inputs.data()), node.inputs.size() * sizeof(void*)) +
+              node.key];
     if (twin == nullptr || twin->is_erased()) {
       twin = &node;
     } else {

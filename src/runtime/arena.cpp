@@ -34,7 +34,9 @@ Arena::Place Arena::take(int64_t bytes) {
 
 void Arena::give_back(const Place& place) {
   const auto key = [](const Place& p) { return std::pair(p.block, p.bytes.begin); };
-  const auto touches = [](const Place& a, const Place& b) { return a.block == b.block && a.bytes.end == b.bytes.begin; };
+  const auto touches = [](const Place& a, const Place& b) {
+    return a.block == b.block && a.bytes.end == b.bytes.begin;
+  };
   auto gap = free_.insert(std::ranges::lower_bound(free_, key(place), {}, key), place);
   if (gap != free_.begin() && touches(gap[-1], *gap)) {
     gap[-1].bytes.end = gap->bytes.end;

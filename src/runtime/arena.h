@@ -9,8 +9,8 @@ namespace ortolan::engine {
 
 // Hands out offsets for buffers as their lives begin and end, and gets the memory only once all are known.
 //
-// A run whose shapes depend on computed values is planned in parts. Memory in use cannot move, so each part may add a block
-// of its own, after reusing what earlier parts have freed.
+// A run whose shapes depend on computed values is planned in parts. Memory in use cannot move, so each part may add a
+// block of its own, after reusing what earlier parts have freed.
 class Arena {
  public:
   struct Place {

@@ -15,7 +15,8 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 class Executor::Workspace {
  public:
-  explicit Workspace(const Executor& executor) : executor_(executor), plan_(executor.program_, executor.allocator_.get()) {
+  explicit Workspace(const Executor& executor)
+      : executor_(executor), plan_(executor.program_, executor.allocator_.get()) {
     scratch_.allocator = executor.allocator_.get();
   }
 
@@ -31,7 +32,8 @@ class Executor::Workspace {
     results_.resize(request.wanted.size());
     do {
       if (!is_planned) plan_.extend();
-      plan_.bind(request.inputs, [&](size_t wanted, const Tensor& like) { return make_result(request, wanted, like).data; });
+      plan_.bind(request.inputs,
+                 [&](size_t wanted, const Tensor& like) { return make_result(request, wanted, like).data; });
       for (const Plan::Action& action : plan_.actions()) perform(action, request);
     } while (!plan_.is_complete());
     deliver(request);
@@ -45,7 +47,8 @@ class Executor::Workspace {
 
  private:
   static void check_not_stopped(const RunRequest& request) {
-    check(!request.stop || !request.stop->load(std::memory_order_relaxed), ErrorCode::Failed, "the run was stopped, because its terminate flag is set");
+    check(!request.stop || !request.stop->load(std::memory_order_relaxed), ErrorCode::Failed,
+          "the run was stopped, because its terminate flag is set");
   }
 
   // The caller's tensor, unless writing there early could change an input or another output.
@@ -57,18 +60,24 @@ class Executor::Workspace {
         fail(ErrorCode::InvalidArgument, "the output {} is {} {}, but the tensor given for it is {} {}",
              quote(executor_.names_.outputs[request.wanted[wanted]]), like.type, like.shape, given.type, given.shape);
       }
-      const auto clashes = [&](const Tensor& other) { return &other != &given && other.type != ElementType::Undefined && overlap(other, given); };
+      const auto clashes = [&](const Tensor& other) {
+        return &other != &given && other.type != ElementType::Undefined && overlap(other, given);
+      };
       result.data = given.data;
-      if (std::ranges::none_of(request.outputs, clashes) && std::ranges::none_of(request.inputs, [&](const Tensor* input) { return input && clashes(*input); })) return result;
+      if (std::ranges::none_of(request.outputs, clashes) &&
+          std::ranges::none_of(request.inputs, [&](const Tensor* input) { return input && clashes(*input); }))
+        return result;
     }
-    result.owner = scratch_.allocator ? scratch_.allocator->allocate(result.bytes()) : allocate_recycled(result.bytes());
+    result.owner =
+        scratch_.allocator ? scratch_.allocator->allocate(result.bytes()) : allocate_recycled(result.bytes());
     result.data = result.owner.get();
     return result;
   }
 
   void deliver(const RunRequest& request) {
     for (size_t i = 0; i < results_.size(); ++i) {
-      if (results_[i].type == ElementType::Undefined) copy(plan_.output(i), make_result(request, i, plan_.output(i)), executor_.team_);
+      if (results_[i].type == ElementType::Undefined)
+        copy(plan_.output(i), make_result(request, i, plan_.output(i)), executor_.team_);
     }
     for (size_t i = 0; i < results_.size(); ++i) {
       Tensor& output = request.outputs[i];
@@ -88,16 +97,23 @@ class Executor::Workspace {
     const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
       scratch_.next_step();
-      action.kind == Plan::Action::kCopy ? copy(execution.in(0), execution.out(), execution.team) : step.op->run(execution);
+      action.kind == Plan::Action::kCopy ? copy(execution.in(0), execution.out(), execution.team)
+                                         : step.op->run(execution);
     } catch (const Error& error) {
       throw error.within(describe(step.origins, *step.op));
     }
     if (request.profile) record(action, execution, start, *request.profile);
   }
 
-  void record(const Plan::Action& action, const Execution& execution, Profile::Clock::time_point start, Profile& profile) const {
+  void record(const Plan::Action& action, const Execution& execution, Profile::Clock::time_point start,
+              Profile& profile) const {
     const std::string_view method = action.kind == Plan::Action::kCopy ? "copy of an input" : execution.method;
-    Profile::Event event = {&executor_.program_.steps[action.step], action.step, method, start, Profile::Clock::now(), execution.operations};
+    Profile::Event event = {&executor_.program_.steps[action.step],
+                            action.step,
+                            method,
+                            start,
+                            Profile::Clock::now(),
+                            execution.operations};
     event.output_shape = execution.out().shape;
     for (const Tensor* output : execution.outputs) event.activation_bytes += output->bytes();
     for (const Tensor* input : execution.inputs) {
@@ -105,7 +121,8 @@ class Executor::Workspace {
       // A step that picks from a table reads no more than it writes.
       const int64_t bytes = input->distinct_count() * element_size(input->type);
       const bool picks = event.step->op->name().starts_with("Gather");
-      (input->packed ? event.weight_bytes : event.activation_bytes) += picks ? std::min(bytes, execution.out().bytes()) : bytes;
+      (input->packed ? event.weight_bytes : event.activation_bytes) +=
+          picks ? std::min(bytes, execution.out().bytes()) : bytes;
     }
     profile.add(std::move(event));
   }

@@ -13,7 +13,8 @@ struct RunRequest {
   std::span<const Tensor* const> inputs;
   // Numbers of graph outputs. Only what these need is computed.
   std::span<const size_t> wanted;
-  // One for each of those. An undefined tensor is allocated. Any other is filled, and must have the result's type and shape.
+  // One for each of those. An undefined tensor is allocated. Any other is filled, and must have the result's type and
+  // shape.
   std::span<Tensor> outputs;
   // Checked between steps.
   const std::atomic<bool>* stop = nullptr;

@@ -2,7 +2,8 @@
 
 namespace ortolan::engine {
 
-Plan::Plan(const Program& program, Allocator* allocator) : program_(program), allocator_(allocator), slots_(program.slot_types.size()) {
+Plan::Plan(const Program& program, Allocator* allocator)
+    : program_(program), allocator_(allocator), slots_(program.slot_types.size()) {
   for (size_t i = 0; i < slots_.size(); ++i) slots_[i].fact.type = program.slot_types[i];
   for (const Program::Constant& constant : program.constants) {
     Slot& slot = slots_[constant.slot];
@@ -15,7 +16,9 @@ Plan::Plan(const Program& program, Allocator* allocator) : program_(program), al
 bool Plan::is_reusable_for(std::span<const Tensor* const> inputs, std::span<const size_t> wanted) const {
   if (!is_reusable_ || !std::ranges::equal(wanted, wanted_)) return false;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] ? !slots_[i].fact.shape || inputs[i]->shape != slots_[i].tensor.shape : slots_[i].fact.shape.has_value()) return false;
+    if (inputs[i] ? !slots_[i].fact.shape || inputs[i]->shape != slots_[i].tensor.shape
+                  : slots_[i].fact.shape.has_value())
+      return false;
   }
   return true;
 }
@@ -81,7 +84,10 @@ void Plan::extend() {
       bool knows_shapes = infer(step, false);
       if (!knows_shapes) {
         // Inputs that earlier parts have computed can be read at once. Others need this part to run first.
-        if (std::ranges::any_of(in_slots_, [&](const Slot* slot) { return slot && slot->buffer >= first_new_buffer_ && !slot->fact.elements; })) break;
+        if (std::ranges::any_of(in_slots_, [&](const Slot* slot) {
+              return slot && slot->buffer >= first_new_buffer_ && !slot->fact.elements;
+            }))
+          break;
         has_read_values = true;
         knows_shapes = infer(step, true);
       }
@@ -103,7 +109,8 @@ bool Plan::infer(const Program::Step& step, bool may_read_values) {
     Slot* slot = index == Program::kOmitted ? nullptr : &slots_[index];
     in_slots_.push_back(slot);
     in_facts_.push_back(slot ? &slot->fact : nullptr);
-    if (slot && may_read_values && slot->buffer < first_new_buffer_ && !slot->fact.data) slot->fact.data = &slot->tensor;
+    if (slot && may_read_values && slot->buffer < first_new_buffer_ && !slot->fact.data)
+      slot->fact.data = &slot->tensor;
   }
   for (const int index : step.outputs) out_facts_.push_back(&out_slots_.emplace_back(&slots_[index])->fact);
   Inference inference{{in_facts_, out_facts_}, no_assumptions_};
@@ -111,7 +118,8 @@ bool Plan::infer(const Program::Step& step, bool may_read_values) {
   bool knows_shapes = true;
   for (Slot* slot : out_slots_) {
     knows_shapes = adopt_shape(slot->fact, slot->tensor) && knows_shapes;
-    if (slot->fact.elements && !std::ranges::all_of(*slot->fact.elements, &Dim::is_constant)) slot->fact.elements.reset();
+    if (slot->fact.elements && !std::ranges::all_of(*slot->fact.elements, &Dim::is_constant))
+      slot->fact.elements.reset();
     slot->copy = nullptr;
   }
   return knows_shapes;
@@ -131,9 +139,11 @@ void Plan::arrange(const Program::Step& step, bool knows_shapes) {
   for (Slot* slot : out_slots_) outputs.push_back(&slot->tensor);
   const Inference facts{{in_facts_, out_facts_}, no_assumptions_};
   Arrangement arrangement{{inputs, outputs}, facts};
-  check(knows_shapes || dynamic_cast<const ViewOperator*>(step.op.get()) == nullptr, ErrorCode::Failed, "its output shape cannot be determined");
+  check(knows_shapes || dynamic_cast<const ViewOperator*>(step.op.get()) == nullptr, ErrorCode::Failed,
+        "its output shape cannot be determined");
   step.op->arrange(arrangement);
-  for (const Arrangement::Copy& layout : arrangement.copies) in_slots_[layout.input] = &copy_of(*in_slots_[layout.input], layout);
+  for (const Arrangement::Copy& layout : arrangement.copies)
+    in_slots_[layout.input] = &copy_of(*in_slots_[layout.input], layout);
 
   if (!knows_shapes) {
     awaits_shapes_ = true;
@@ -154,8 +164,8 @@ void Plan::arrange(const Program::Step& step, bool knows_shapes) {
 // Several users of one value often need the same layout, so the latest copy is kept for the next.
 Plan::Slot& Plan::copy_of(Slot& source, const Arrangement::Copy& layout) {
   Slot* copy = source.buffer == kNone ? nullptr : source.copy;
-  if (copy && is_movable(copy->buffer) && !buffers_[copy->buffer].is_overwritten && copy->tensor.shape == layout.shape &&
-      copy->tensor.strides == layout.strides) {
+  if (copy && is_movable(copy->buffer) && !buffers_[copy->buffer].is_overwritten &&
+      copy->tensor.shape == layout.shape && copy->tensor.strides == layout.strides) {
     buffers_[copy->buffer].last_step = std::max(buffers_[copy->buffer].last_step, next_step_);
     return *copy;
   }
@@ -173,13 +183,15 @@ bool Plan::overwrite_an_input(const Arrangement& arrangement, Slot& output) {
   const auto is_same_place = [&](size_t input) {
     const Slot& slot = *in_slots_[input];
     return slot.offset == 0 && slot.tensor.type == result.type && slot.tensor.shape == result.shape &&
-           same_layout(result.shape, slot.tensor.strides, result.strides) && std::ranges::count(arrangement.overwritable, input) > 0;
+           same_layout(result.shape, slot.tensor.strides, result.strides) &&
+           std::ranges::count(arrangement.overwritable, input) > 0;
   };
   for (const size_t input : arrangement.overwritable) {
     const int buffer = in_slots_[input]->buffer;
     bool is_free = is_movable(buffer) && buffers_[buffer].last_step == next_step_;
     // Any other input in that buffer must be read in just the same way.
-    for (size_t other = 0; is_free && other < in_slots_.size(); ++other) is_free = !in_slots_[other] || in_slots_[other]->buffer != buffer || is_same_place(other);
+    for (size_t other = 0; is_free && other < in_slots_.size(); ++other)
+      is_free = !in_slots_[other] || in_slots_[other]->buffer != buffer || is_same_place(other);
     if (!is_free) continue;
     buffers_[buffer].is_overwritten = true;
     share_buffer(output, *in_slots_[input], 0);
@@ -234,7 +246,9 @@ void Plan::place_buffers() {
   new_outputs_.clear();
   for (size_t i = 0; i < wanted_.size(); ++i) {
     const Slot& slot = slots_[program_.outputs[wanted_[i]]];
-    if (!is_movable(slot.buffer) || slot.offset != 0 || slot.tensor.bytes() != buffers_[slot.buffer].bytes || !slot.tensor.is_dense()) continue;
+    if (!is_movable(slot.buffer) || slot.offset != 0 || slot.tensor.bytes() != buffers_[slot.buffer].bytes ||
+        !slot.tensor.is_dense())
+      continue;
     buffers_[slot.buffer].home = Buffer::kOutput;
     new_outputs_.emplace_back(slot.buffer, i);
   }

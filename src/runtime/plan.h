@@ -5,8 +5,8 @@
 
 namespace ortolan::engine {
 
-// A program worked out for one set of input shapes and wanted outputs: the shape, strides and address of every value, and the
-// actions that remain to be run. Views and shape arithmetic leave no action.
+// A program worked out for one set of input shapes and wanted outputs: the shape, strides and address of every value,
+// and the actions that remain to be run. Views and shape arithmetic leave no action.
 class Plan {
  public:
   struct Action {
@@ -29,7 +29,8 @@ class Plan {
   std::optional<size_t> start(std::span<const Tensor* const> inputs, std::span<const size_t> wanted);
   bool is_complete() const { return next_step_ == program_.steps.size() && !awaits_shapes_; }
 
-  // Plans onward until a shape depends on a value. All earlier actions must have been run, and the new ones replace them.
+  // Plans onward until a shape depends on a value. All earlier actions must have been run, and the new ones replace
+  // them.
   void extend();
 
   // Where the wanted outputs that the new actions compute in place should go, given their type and shape.
@@ -52,8 +53,8 @@ class Plan {
     Tensor tensor;
     Fact fact;
     size_t last_use = 0;
-    int buffer = kNone;  // none for constants and their views, whose addresses are final
-    int64_t offset = 0;  // in bytes
+    int buffer = kNone;    // none for constants and their views, whose addresses are final
+    int64_t offset = 0;    // in bytes
     Slot* copy = nullptr;  // the same elements in another layout, while that is still there
   };
 

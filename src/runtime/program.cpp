@@ -2,7 +2,8 @@
 
 namespace ortolan::engine {
 
-Program::Program(const Graph& graph) : input_count(graph.inputs().size()), symbols(graph.symbols), assumptions(graph.assumptions) {
+Program::Program(const Graph& graph)
+    : input_count(graph.inputs().size()), symbols(graph.symbols), assumptions(graph.assumptions) {
   std::unordered_map<const Value*, int> slots = {{nullptr, kOmitted}};
   const auto slot_of = [&](const Value* value) {
     const auto [entry, is_new] = slots.try_emplace(value, static_cast<int>(slot_types.size()));

@@ -19,7 +19,8 @@ class Environment {
   using LogSink = std::function<void(Severity, const std::string& log_id, const std::string& message)>;
 
   // Without a sink, messages go to the standard error stream.
-  Environment(Severity threshold, std::string log_id, LogSink sink) : threshold(threshold), log_id_(std::move(log_id)), sink_(std::move(sink)) {}
+  Environment(Severity threshold, std::string log_id, LogSink sink)
+      : threshold(threshold), log_id_(std::move(log_id)), sink_(std::move(sink)) {}
 
   void log(Severity severity, const std::string& message) const;
 

@@ -57,15 +57,22 @@ void complete_output(ValueInfo& info, const Fact& fact, const Graph& graph, cons
 }  // namespace
 
 Session::Session(std::shared_ptr<Environment> environment, Model model, SessionOptions options)
-    : environment_(std::move(environment)), options_(std::move(options)),
-      allocator_(options_.flag("session.use_env_allocators") ? environment_->allocator() : nullptr), metadata_(std::move(model.metadata)),
-      inputs_(fed_inputs(model.graph)), outputs_(model.graph.outputs), input_names_(inputs_), output_names_(outputs_),
-      team_(thread_count(options_), options_.flag("session.intra_op.allow_spinning", true)), is_profiling_(options_.profile_prefix.has_value()) {
+    : environment_(std::move(environment)),
+      options_(std::move(options)),
+      allocator_(options_.flag("session.use_env_allocators") ? environment_->allocator() : nullptr),
+      metadata_(std::move(model.metadata)),
+      inputs_(fed_inputs(model.graph)),
+      outputs_(model.graph.outputs),
+      input_names_(inputs_),
+      output_names_(outputs_),
+      team_(thread_count(options_), options_.flag("session.intra_op.allow_spinning", true)),
+      is_profiling_(options_.profile_prefix.has_value()) {
   const size_t nodes = model.graph.nodes.size();
   const char* instruction_set = kernels().name;
   const FloatMode mode(FloatMode::kKeep);
   compile(std::move(model));
-  environment_->log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes, preferred_program().steps.size(), instruction_set, team_.size()));
+  environment_->log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes,
+                                           preferred_program().steps.size(), instruction_set, team_.size()));
 }
 
 Session::~Session() {
@@ -93,7 +100,8 @@ void Session::compile(Model model) {
     try {
       specialized_ = finish(std::move(hopeful));
     } catch (const Error& error) {
-      environment_->log(Severity::Info, format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
+      environment_->log(Severity::Info,
+                        format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
     }
   }
   if (specialized_ == nullptr) {
@@ -130,10 +138,13 @@ Executor& Session::general() {
 
 void Session::check_input(size_t index, const Tensor& tensor) const {
   const ValueInfo& declared = inputs_[index];
-  if (tensor.type != declared.type) fail(ErrorCode::InvalidArgument, "the input {} must have the type {}, but has {}", quote(declared.name), declared.type, tensor.type);
+  if (tensor.type != declared.type)
+    fail(ErrorCode::InvalidArgument, "the input {} must have the type {}, but has {}", quote(declared.name),
+         declared.type, tensor.type);
   const auto fits = [](const DeclaredDim& dim, int64_t size) { return dim.size < 0 || dim.size == size; };
   if (declared.shape && !std::ranges::equal(*declared.shape, tensor.shape, fits)) {
-    fail(ErrorCode::InvalidArgument, "the input {} must have the shape {}, but has {}", quote(declared.name), *declared.shape, tensor.shape);
+    fail(ErrorCode::InvalidArgument, "the input {} must have the shape {}, but has {}", quote(declared.name),
+         *declared.shape, tensor.shape);
   }
 }
 
@@ -143,7 +154,8 @@ void Session::run(RunRequest request) {
   std::list<Tensor> scalars;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] == nullptr) continue;
-    if (inputs_[i].shape && inputs_[i].shape->empty() && inputs[i]->rank() > 0 && inputs[i]->count() == 1) inputs[i] = &scalars.emplace_back(inputs[i]->view({}, {}));
+    if (inputs_[i].shape && inputs_[i].shape->empty() && inputs[i]->rank() > 0 && inputs[i]->count() == 1)
+      inputs[i] = &scalars.emplace_back(inputs[i]->view({}, {}));
     check_input(i, *inputs[i]);
   }
   request.inputs = inputs;
@@ -165,12 +177,14 @@ Session::NameIndex::NameIndex(const std::vector<ValueInfo>& values) {
   for (size_t i = 0; i < values.size(); ++i) positions.emplace(values[i].name, i);
 }
 
-size_t Session::NameIndex::find(std::string_view name, size_t guess, std::string_view side, const std::vector<ValueInfo>& values) const {
+size_t Session::NameIndex::find(std::string_view name, size_t guess, std::string_view side,
+                                const std::vector<ValueInfo>& values) const {
   if (guess < values.size() && values[guess].name == name) return guess;
   if (const auto found = positions.find(name); found != positions.end()) return found->second;
   std::vector<std::string> known;
   std::ranges::transform(values, std::back_inserter(known), [](const ValueInfo& value) { return quote(value.name); });
-  fail(ErrorCode::InvalidArgument, "the model has no {} {}; its {}s are {}", side, quote(name), side, known.empty() ? "none" : join(known));
+  fail(ErrorCode::InvalidArgument, "the model has no {} {}; its {}s are {}", side, quote(name), side,
+       known.empty() ? "none" : join(known));
 }
 
 }  // namespace ortolan::engine

@@ -19,9 +19,14 @@ class Session {
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
   const Metadata& metadata() const { return metadata_; }
 
-  // `guess` is tried first, since callers mostly name things in order. An unknown name is an error that lists the known ones.
-  size_t input_index(std::string_view name, size_t guess = 0) const { return input_names_.find(name, guess, "input", inputs_); }
-  size_t output_index(std::string_view name, size_t guess = 0) const { return output_names_.find(name, guess, "output", outputs_); }
+  // `guess` is tried first, since callers mostly name things in order. An unknown name is an error that lists the known
+  // ones.
+  size_t input_index(std::string_view name, size_t guess = 0) const {
+    return input_names_.find(name, guess, "input", inputs_);
+  }
+  size_t output_index(std::string_view name, size_t guess = 0) const {
+    return output_names_.find(name, guess, "output", outputs_);
+  }
 
   void run(RunRequest request);
 
@@ -54,8 +59,8 @@ class Session {
   NameIndex output_names_;
   Team team_;
 
-  // The specialized program assumes what is nearly always so, for instance that dimensions of one name are equal. The general
-  // one assumes nothing, shares its weights, and is compiled when a run first needs it.
+  // The specialized program assumes what is nearly always so, for instance that dimensions of one name are equal. The
+  // general one assumes nothing, shares its weights, and is compiled when a run first needs it.
   std::unique_ptr<Executor> specialized_;
   std::mutex general_mutex_;
   std::optional<Graph> general_graph_;

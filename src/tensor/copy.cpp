@@ -27,7 +27,8 @@ void copy_block(const StridedLoop::Block& block) {
       std::memcpy(&value, from, kSize);
       std::fill_n(to, columns, value);
     } else {
-      for (int64_t i = 0; i < columns; ++i) std::memcpy(to + i * out.column_stride, from + i * in.column_stride * kSize, kSize);
+      for (int64_t i = 0; i < columns; ++i)
+        std::memcpy(to + i * out.column_stride, from + i * in.column_stride * kSize, kSize);
     }
   }
 }

@@ -7,7 +7,8 @@
 
 namespace ortolan::engine {
 
-// Calls `function` with a value of an unsigned type of that size. Code that only moves elements needs no other dispatch.
+// Calls `function` with a value of an unsigned type of that size. Code that only moves elements needs no other
+// dispatch.
 template <class F>
 void with_element_size(int64_t size, const F& function) {
   switch (size) {

@@ -10,9 +10,10 @@ namespace ortolan::engine {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>(
-    {"undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16", "float64",
-     "uint32", "uint64", "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-     "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0", "uint2", "int2"});
+    {"undefined", "float32",    "uint8",      "int8",         "uint16",         "int16",      "int32",
+     "int64",     "string",     "bool",       "float16",      "float64",        "uint32",     "uint64",
+     "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
+     "uint4",     "int4",       "float4e2m1", "float8e8m0",   "uint2",          "int2"});
 
 constexpr std::array<uint8_t, kNames.size()> kSizes = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8, 0, 0, 2};
 

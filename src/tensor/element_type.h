@@ -64,9 +64,11 @@ std::string to_text(TypeSet types);
 inline constexpr TypeSet kFloat32 = {ElementType::Float};
 inline constexpr TypeSet kBool = {ElementType::Bool};
 inline constexpr TypeSet kIndexTypes = {ElementType::Int32, ElementType::Int64};
-inline constexpr TypeSet kFloats = {ElementType::Float, ElementType::Double, ElementType::Float16, ElementType::BFloat16};
+inline constexpr TypeSet kFloats = {ElementType::Float, ElementType::Double, ElementType::Float16,
+                                    ElementType::BFloat16};
 inline constexpr TypeSet kSignedIntegers = kIndexTypes | TypeSet{ElementType::Int8, ElementType::Int16};
-inline constexpr TypeSet kUnsignedIntegers = {ElementType::Uint8, ElementType::Uint16, ElementType::Uint32, ElementType::Uint64};
+inline constexpr TypeSet kUnsignedIntegers = {ElementType::Uint8, ElementType::Uint16, ElementType::Uint32,
+                                              ElementType::Uint64};
 inline constexpr TypeSet kIntegers = kSignedIntegers | kUnsignedIntegers;
 inline constexpr TypeSet kNumbers = kFloats | kIntegers;
 // The types that a tensor can hold.

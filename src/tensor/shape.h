@@ -29,7 +29,8 @@ size_t checked_axis(int64_t axis, size_t rank);
 Axes row_major(size_t rank);
 // Row-major, but with `axis` innermost. Axis 1 gives channels-last.
 Axes with_innermost(size_t rank, size_t axis);
-// The order in which the axes lie in memory. Axes that say nothing about it, being of size 1 or repeated, stay in place.
+// The order in which the axes lie in memory. Axes that say nothing about it, being of size 1 or repeated, stay in
+// place.
 Axes memory_order(const Shape& shape, const Strides& strides);
 
 Strides dense_strides(const Shape& shape);

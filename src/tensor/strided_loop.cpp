@@ -51,7 +51,8 @@ void StridedLoop::run(Team& team, double cycles_per_element, FunctionRef<void(co
   if (element_count(sizes_) == 0) return;
   constexpr int64_t kBlockElements = 4096;
   // Square blocks let a transpose use whole cache lines on both sides.
-  const int64_t width = std::min(sizes_[0], transposes_ ? kBlockElements / std::min<int64_t>(sizes_[1], 64) : kBlockElements);
+  const int64_t width =
+      std::min(sizes_[0], transposes_ ? kBlockElements / std::min<int64_t>(sizes_[1], 64) : kBlockElements);
   const int64_t height = std::min(sizes_[1], kBlockElements / width);
   Shape grid = sizes_;
   grid[0] = ceil_div(sizes_[0], width);
@@ -69,7 +70,8 @@ void StridedLoop::run(Team& team, double cycles_per_element, FunctionRef<void(co
       for (size_t i = 0; i < operands_.size(); ++i) {
         int64_t offset = at[0] * width * stride(0, i) + at[1] * height * stride(1, i);
         for (size_t axis = 2; axis < at.size(); ++axis) offset += at[axis] * stride(axis, i);
-        (i == 0 ? block.out : block.in[i - 1]) = {operands_[i].data + offset * operands_[i].element_size, stride(1, i), stride(0, i)};
+        (i == 0 ? block.out : block.in[i - 1]) = {operands_[i].data + offset * operands_[i].element_size, stride(1, i),
+                                                  stride(0, i)};
       }
       body(block);
       for (size_t axis = 0; axis < at.size() && ++at[axis] == grid[axis]; ++axis) at[axis] = 0;

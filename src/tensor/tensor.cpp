@@ -16,14 +16,16 @@ Tensor Tensor::borrow(ElementType type, const Shape& shape, void* data) {
 
 int64_t Tensor::distinct_count() const {
   int64_t count = 1;
-  for (size_t axis = 0; axis < rank(); ++axis) count *= strides[axis] == 0 ? std::min<int64_t>(shape[axis], 1) : shape[axis];
+  for (size_t axis = 0; axis < rank(); ++axis)
+    count *= strides[axis] == 0 ? std::min<int64_t>(shape[axis], 1) : shape[axis];
   return count;
 }
 
 Range Tensor::extent() const {
   if (count() == 0) return {};
   Range reach = {0, 1};
-  for (size_t axis = 0; axis < rank(); ++axis) (strides[axis] < 0 ? reach.begin : reach.end) += (shape[axis] - 1) * strides[axis];
+  for (size_t axis = 0; axis < rank(); ++axis)
+    (strides[axis] < 0 ? reach.begin : reach.end) += (shape[axis] - 1) * strides[axis];
   return reach;
 }
 

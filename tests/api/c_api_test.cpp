@@ -11,14 +11,16 @@ using Floats = std::vector<float>;
 
 class CApi : public testing::Test {
  protected:
-  void run(const Model& model, const std::vector<Input>& inputs, const std::vector<const char*>& names, OrtValue** outputs, const OrtRunOptions* options = nullptr) const {
+  void run(const Model& model, const std::vector<Input>& inputs, const std::vector<const char*>& names,
+           OrtValue** outputs, const OrtRunOptions* options = nullptr) const {
     std::vector<const char*> input_names;
     std::vector<const OrtValue*> values;
     for (const Input& input : inputs) {
       input_names.push_back(input.name.data());
       values.push_back(input.tensor.raw());
     }
-    api.check(api->Run(model.raw(), options, input_names.data(), values.data(), values.size(), names.data(), names.size(), outputs));
+    api.check(api->Run(model.raw(), options, input_names.data(), values.data(), values.size(), names.data(),
+                       names.size(), outputs));
   }
 
   const Api api;
@@ -31,24 +33,32 @@ TEST_F(CApi, EverySlotIsFilledAndUnbuiltOnesSayTheirName) {
   EXPECT_EQ(base.GetApi(1), base.GetApi(ORT_API_VERSION));
   const auto slots = std::bit_cast<std::array<void*, 426>>(*base.GetApi(1));
   EXPECT_EQ(std::ranges::count(slots, nullptr), 0);
-  EXPECT_EQ(thrown<Error>([&] { api.check(api->SetCurrentGpuDeviceId(0)); }), "SetCurrentGpuDeviceId is not implemented in Ortolan");
-  EXPECT_EQ(thrown<Error>([&] { api.check(api->GetCompileApi()->CompileModel(nullptr, nullptr)); }), "CompileModel is not implemented in Ortolan");
+  EXPECT_EQ(thrown<Error>([&] { api.check(api->SetCurrentGpuDeviceId(0)); }),
+            "SetCurrentGpuDeviceId is not implemented in Ortolan");
+  EXPECT_EQ(thrown<Error>([&] { api.check(api->GetCompileApi()->CompileModel(nullptr, nullptr)); }),
+            "CompileModel is not implemented in Ortolan");
 }
 
 TEST_F(CApi, BadArgumentsAreErrors) {
   const Model model = two_branches();
   const Tensor x = matrix({1, 2});
   OrtValue* out = nullptr;
-  const auto failure = [&](const std::vector<Input>& inputs, const char* output) { return thrown<Error>([&] { run(model, inputs, {output}, &out); }); };
+  const auto failure = [&](const std::vector<Input>& inputs, const char* output) {
+    return thrown<Error>([&] { run(model, inputs, {output}, &out); });
+  };
   EXPECT_EQ(failure({{"c", x}}, "sum"), "the model has no input 'c'; its inputs are 'a', 'b'");
   EXPECT_EQ(failure({{"a", x}}, "c"), "the model has no output 'c'; its outputs are 'sum', 'negated'");
   EXPECT_EQ(failure({{"a", x}}, "sum"), "the input 'b' is missing");
   EXPECT_EQ(failure({{"a", x}, {"a", x}}, "sum"), "the input 'a' is given twice");
-  EXPECT_EQ(failure({{"a", Tensor::zeros(Type::Float64, {1, 2})}}, "negated"), "the input 'a' must have the type float32, but has float64");
-  EXPECT_EQ(failure({{"a", Tensor::zeros(Type::Float32, {1, 3})}}, "negated"), "the input 'a' must have the shape [n, 2], but has [1, 3]");
-  EXPECT_EQ(failure({{"a", matrix({1, 2, 3, 4})}, {"b", matrix(Floats(6))}}, "sum"), "Add node #0: the shapes [2, 2] and [3, 2] do not broadcast");
+  EXPECT_EQ(failure({{"a", Tensor::zeros(Type::Float64, {1, 2})}}, "negated"),
+            "the input 'a' must have the type float32, but has float64");
+  EXPECT_EQ(failure({{"a", Tensor::zeros(Type::Float32, {1, 3})}}, "negated"),
+            "the input 'a' must have the shape [n, 2], but has [1, 3]");
+  EXPECT_EQ(failure({{"a", matrix({1, 2, 3, 4})}, {"b", matrix(Floats(6))}}, "sum"),
+            "Add node #0: the shapes [2, 2] and [3, 2] do not broadcast");
   EXPECT_EQ(out, nullptr);
-  EXPECT_EQ(thrown<Error>([&] { api.check(api->SessionGetInputCount(model.raw(), nullptr)); }), "SessionGetInputCount: argument 2 must not be null");
+  EXPECT_EQ(thrown<Error>([&] { api.check(api->SessionGetInputCount(model.raw(), nullptr)); }),
+            "SessionGetInputCount: argument 2 must not be null");
 }
 
 TEST_F(CApi, WritesIntoPreallocatedOutputs) {
@@ -74,7 +84,8 @@ TEST_F(CApi, AnOutputMayBeAnInputsMemory) {
 
 TEST_F(CApi, StopsOnRequest) {
   const Model model = two_branches();
-  const detail::Owner<OrtRunOptions> options(api.get<OrtRunOptions*>(&OrtApi::CreateRunOptions), api->ReleaseRunOptions);
+  const detail::Owner<OrtRunOptions> options(api.get<OrtRunOptions*>(&OrtApi::CreateRunOptions),
+                                             api->ReleaseRunOptions);
   OrtValue* out = nullptr;
   const auto attempt = [&] { run(model, {{"a", matrix({1, 2})}}, {"negated"}, &out, options.get()); };
   api.check(api->RunOptionsSetTerminate(options.get()));
@@ -100,7 +111,8 @@ TEST_F(CApi, TakesMemoryFromTheCallersAllocator) {
   const Environment environment;
   api.check(api->RegisterAllocator(environment.raw(), &allocator));
   {
-    const Model model = make_model({"a"}, {{"Softmax", {"a"}, "b"}, {"ReduceSum", {"b"}, "c"}}, {"c"}, {.config = {{"session.use_env_allocators", "1"}}});
+    const Model model = make_model({"a"}, {{"Softmax", {"a"}, "b"}, {"ReduceSum", {"b"}, "c"}}, {"c"},
+                                   {.config = {{"session.use_env_allocators", "1"}}});
     const Tensor x = matrix(Floats(2000, 1));
     allocator.refuses = true;
     EXPECT_TRUE(thrown<Error>([&] { model.run({{"a", x}}); }).starts_with("out of memory"));

@@ -60,21 +60,26 @@ TEST(CppApi, WrongTypesAndShapesAreTypedErrors) {
   const Model model = two_branches();
   const Tensor good = matrix({1, 2});
   EXPECT_EQ(thrown<TypeError>([&] { good.data<int32_t>(); }), "the tensor holds float32, not int32");
-  EXPECT_EQ(thrown<ShapeError>([] { Tensor::copy(Floats{1, 2, 3}, {2, 2}); }), "the shape [2, 2] needs 4 values, but got 3");
+  EXPECT_EQ(thrown<ShapeError>([] { Tensor::copy(Floats{1, 2, 3}, {2, 2}); }),
+            "the shape [2, 2] needs 4 values, but got 3");
   EXPECT_THROW(Tensor::zeros(Type::Float32, {-1}), ShapeError);
   EXPECT_THROW(Tensor::zeros(Type::Float32, {int64_t{1} << 40, int64_t{1} << 40}), ShapeError);
-  EXPECT_EQ(thrown<TypeError>([&] { model.run({{"a", good}, {"b", Tensor::zeros(Type::Int64, {1, 2})}}); }), "the input 'b' must have the type float32, but has int64");
-  EXPECT_EQ(thrown<ShapeError>([&] { model.run({{"a", good}, {"b", Tensor::zeros(Type::Float32, {3})}}); }), "the input 'b' must have the shape [n, 2], but has [3]");
+  EXPECT_EQ(thrown<TypeError>([&] { model.run({{"a", good}, {"b", Tensor::zeros(Type::Int64, {1, 2})}}); }),
+            "the input 'b' must have the type float32, but has int64");
+  EXPECT_EQ(thrown<ShapeError>([&] { model.run({{"a", good}, {"b", Tensor::zeros(Type::Float32, {3})}}); }),
+            "the input 'b' must have the shape [n, 2], but has [3]");
 }
 
 TEST(CppApi, WrongNamesAreTypedErrors) {
   const Model model = two_branches();
   const Tensor x = matrix({1, 2});
   EXPECT_EQ(thrown<NameError>([&] { model.run({{"c", x}}); }), "the model has no input 'c'; its inputs are 'a', 'b'");
-  EXPECT_EQ(thrown<NameError>([&] { model.run({{"a\0b"sv, x}}); }), "the model has no input 'a\\0b'; its inputs are 'a', 'b'");
+  EXPECT_EQ(thrown<NameError>([&] { model.run({{"a\0b"sv, x}}); }),
+            "the model has no input 'a\\0b'; its inputs are 'a', 'b'");
   EXPECT_EQ(thrown<NameError>([&] { model.run({{"a", x}, {"a", x}}); }), "the input 'a' is named twice");
   EXPECT_EQ(thrown<NameError>([&] { model.run({{"a", x}}); }), "the input 'b' is missing");
-  EXPECT_EQ(thrown<NameError>([&] { model.run({{"a", x}}, {"negated", "negated"}); }), "the output 'negated' is named twice");
+  EXPECT_EQ(thrown<NameError>([&] { model.run({{"a", x}}, {"negated", "negated"}); }),
+            "the output 'negated' is named twice");
   EXPECT_THROW(model.run({{"a", x}}, {"negated"})["sum"], NameError);
   EXPECT_THROW(model.run({{"a", x}}, {"negated"})[1], NameError);
   EXPECT_THROW(Model("model.onnx\0.txt"sv), NameError);
@@ -88,7 +93,8 @@ TEST(CppApi, ManyCallersShareAModel) {
       for (size_t run = 0; run < 60; ++run) {
         const size_t count = 2 + run % 7 * 40000;
         // One row of b breaks the guess that both n are equal, and brings in the general program.
-        const Outputs outputs = model.run({{"a", matrix(Floats(count, value))}, {"b", matrix(Floats(run % 2 == 0 ? count : 2, 1))}});
+        const Outputs outputs =
+            model.run({{"a", matrix(Floats(count, value))}, {"b", matrix(Floats(run % 2 == 0 ? count : 2, 1))}});
         ASSERT_EQ(values_of(outputs[0]), Floats(count, value + 1));
       }
     });

@@ -12,8 +12,8 @@ struct TestNode {
 };
 
 // A model whose inputs are float32 [n, 2].
-inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes, const std::vector<std::string>& outputs,
-                        const ModelOptions& options = {}) {
+inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes,
+                        const std::vector<std::string>& outputs, const ModelOptions& options = {}) {
   using protozero::pbf_writer;
   std::string bytes;
   pbf_writer model(bytes);

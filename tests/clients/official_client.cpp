@@ -27,9 +27,10 @@ int main(int /*argc*/, char** argv) try {
   const auto digit = std::max_element(probabilities, probabilities + 10) - probabilities;
 
   std::cout << Ort::GetBuildInfoString() << " sees a " << digit << '\n';
-  const bool is_right = digit == 1 && Ort::GetBuildInfoString().starts_with("Ortolan") &&
-                        results[0].GetTensorTypeAndShapeInfo().GetShape() == std::vector<int64_t>{1, 10} &&
-                        session.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape() == std::vector<int64_t>{-1, 1, 8, 8};
+  const bool is_right =
+      digit == 1 && Ort::GetBuildInfoString().starts_with("Ortolan") &&
+      results[0].GetTensorTypeAndShapeInfo().GetShape() == std::vector<int64_t>{1, 10} &&
+      session.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape() == std::vector<int64_t>{-1, 1, 8, 8};
   return is_right ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -18,8 +18,10 @@ double ulps(float got, double exact) {
 }
 
 std::vector<float> floats_of_every_kind() {
-  std::vector<float> values = {0.0F, -0.0F, kInfinity, -kInfinity, NAN, 3.4028235e38F, -3.4028235e38F, 1e-45F, -1e-45F, 1, -1};
-  for (uint64_t bits = 0; bits < uint64_t{1} << 32; bits += 40009) values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  std::vector<float> values = {0.0F,           -0.0F,  kInfinity, -kInfinity, NAN, 3.4028235e38F,
+                               -3.4028235e38F, 1e-45F, -1e-45F,   1,          -1};
+  for (uint64_t bits = 0; bits < uint64_t{1} << 32; bits += 40009)
+    values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   for (int i = -110'000; i < 90'000; ++i) values.push_back(static_cast<float>(i) * 1.00003e-3F);
   return values;
 }
@@ -29,8 +31,9 @@ TEST_P(VectorMath, IsWithinAFewUlpsEverywhere) {
   const std::vector<float> x = floats_of_every_kind();
   const std::vector<double> wide(x.begin(), x.end());
   const std::pair<std::string_view, double> bounds[] = {
-      {"Abs", 0}, {"Neg", 0}, {"Floor", 0}, {"Ceil", 0}, {"Round", 0}, {"Clamp", 0}, {"Sqrt", 0.5}, {"Reciprocal", 0.5}, {"LeakyRelu", 0.5},
-      {"Exp", 2}, {"Log", 2}, {"Erf", 2}, {"Tanh", 4}, {"Sigmoid", 4}, {"Softplus", 4}, {"Silu", 4}, {"Elu", 4}, {"Gelu", 7}, {"GeluTanh", 5}};
+      {"Abs", 0},          {"Neg", 0},         {"Floor", 0}, {"Ceil", 0}, {"Round", 0},   {"Clamp", 0}, {"Sqrt", 0.5},
+      {"Reciprocal", 0.5}, {"LeakyRelu", 0.5}, {"Exp", 2},   {"Log", 2},  {"Erf", 2},     {"Tanh", 4},  {"Sigmoid", 4},
+      {"Softplus", 4},     {"Silu", 4},        {"Elu", 4},   {"Gelu", 7}, {"GeluTanh", 5}};
   for (const auto& [name, bound] : bounds) {
     const Function& function = function_named(name);
     const Instruction instruction = {.opcode = *function.opcode, .p = 0.3F, .q = 1};
@@ -41,7 +44,8 @@ TEST_P(VectorMath, IsWithinAFewUlpsEverywhere) {
     std::get<0>(function.loops)(wide.data(), wide.data(), std::ssize(x), {instruction.p, instruction.q}, exact.data());
     size_t worst = 0;
     for (size_t i = 0; i < x.size(); ++i) worst = ulps(got[i], exact[i]) > ulps(got[worst], exact[worst]) ? i : worst;
-    EXPECT_LE(ulps(got[worst], exact[worst]), bound) << name << "(" << x[worst] << ") is " << got[worst] << ", not " << exact[worst];
+    EXPECT_LE(ulps(got[worst], exact[worst]), bound)
+        << name << "(" << x[worst] << ") is " << got[worst] << ", not " << exact[worst];
   }
 }
 
@@ -58,7 +62,8 @@ TEST_P(VectorMath, MinAndMaxPropagateNaNFromEitherSide) {
 
 TEST_P(VectorMath, ProgramsReadOperandsOfAnyStrides) {
   constexpr uint8_t kFirst = kProgramInputs;
-  constexpr Instruction kProgram[] = {{Opcode::Mul, kFirst, 0, 1}, {Opcode::Sub, kFirst + 1, 2, kFirst}, {Opcode::Max, kFirst, kFirst + 1, 0}};
+  constexpr Instruction kProgram[] = {
+      {Opcode::Mul, kFirst, 0, 1}, {Opcode::Sub, kFirst + 1, 2, kFirst}, {Opcode::Max, kFirst, kFirst + 1, 0}};
   for (int trial = 0; trial < 300; ++trial) {
     const int64_t rows = between(1, 70);
     const int64_t columns = between(1, trial % 10 == 0 ? 2500 : 50);
@@ -72,7 +77,9 @@ TEST_P(VectorMath, ProgramsReadOperandsOfAnyStrides) {
     const Fenced out(rows * columns);
     k.run_program(kProgram, 3, in, rows, columns, out.data(), columns);
     for (int64_t i = 0; i < rows * columns; ++i) {
-      const auto at = [&](int operand) { return in[operand].data[i / columns * in[operand].row_stride + i % columns * in[operand].column_stride]; };
+      const auto at = [&](int operand) {
+        return in[operand].data[i / columns * in[operand].row_stride + i % columns * in[operand].column_stride];
+      };
       ASSERT_EQ(out[i], std::max(at(2) - at(0) * at(1), at(0))) << "trial " << trial;
     }
   }

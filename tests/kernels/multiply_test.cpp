@@ -26,13 +26,16 @@ TEST_P(Multiply, MatchesPlainLoops) {
     const int64_t b_strides[] = {is_transposed ? 1 : columns, is_transposed ? taps * depth : 1};
     const int64_t matrix_floats = taps * depth * round_up(columns, k.lanes);
     const Fenced packed(batches * matrix_floats);
-    for (int64_t i = 0; i < batches; ++i) k.pack(b.data() + i * taps * depth * columns, taps * depth, columns, b_strides[0], b_strides[1], packed.data() + i * matrix_floats);
+    for (int64_t i = 0; i < batches; ++i)
+      k.pack(b.data() + i * taps * depth * columns, taps * depth, columns, b_strides[0], b_strides[1],
+             packed.data() + i * matrix_floats);
     std::vector<const float*> table(rows * taps);
     for (int64_t i = 0; i < rows * taps; ++i) table[i] = a.data() + i / taps * a_stride + i % taps * depth;
 
-    const Finish finish = {coin() ? bias.data() : nullptr, batches == 1 && coin() ? c.data() : nullptr, c_stride, coin() ? -0.5F : -kInfinity, coin() ? 1 : kInfinity};
-    k.multiply({rows, columns, depth, taps, a.data(), a_stride, depth, batches == 1 && coin() ? table.data() : nullptr, packed.data(), coin(), c.data(),
-                c_stride, finish, batches, rows * a_stride, rows * c_stride});
+    const Finish finish = {coin() ? bias.data() : nullptr, batches == 1 && coin() ? c.data() : nullptr, c_stride,
+                           coin() ? -0.5F : -kInfinity, coin() ? 1 : kInfinity};
+    k.multiply({rows, columns, depth, taps, a.data(), a_stride, depth, batches == 1 && coin() ? table.data() : nullptr,
+                packed.data(), coin(), c.data(), c_stride, finish, batches, rows * a_stride, rows * c_stride});
 
     for (int64_t at = 0; at < std::ssize(c); ++at) {
       const int64_t row = at / c_stride;
@@ -41,7 +44,8 @@ TEST_P(Multiply, MatchesPlainLoops) {
       if (column < columns) {
         expected = (finish.bias ? bias[column] : 0) + (finish.addend ? expected : 0);
         const float* matrix = b.data() + row / rows * taps * depth * columns;
-        for (int64_t i = 0; i < taps * depth; ++i) expected += double{a[row * a_stride + i]} * matrix[i * b_strides[0] + column * b_strides[1]];
+        for (int64_t i = 0; i < taps * depth; ++i)
+          expected += double{a[row * a_stride + i]} * matrix[i * b_strides[0] + column * b_strides[1]];
         expected = std::clamp<double>(expected, finish.low, finish.high);
       }
       ASSERT_NEAR(c[at], expected, 2e-6 + 1e-7 * static_cast<double>(taps * depth)) << "at " << row << ", " << column;

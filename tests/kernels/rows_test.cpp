@@ -18,7 +18,9 @@ TEST_P(Rows, ReductionsMatchPlainLoops) {
       const auto fold = [&](int64_t first, int64_t step) {
         double result = x[first];
         for (int64_t i = first + step; i < std::ssize(x); i += step) {
-          result = kind == Reduction::Sum ? result + x[i] : kind == Reduction::Max ? std::max<double>(result, x[i]) : std::min<double>(result, x[i]);
+          result = kind == Reduction::Sum   ? result + x[i]
+                   : kind == Reduction::Max ? std::max<double>(result, x[i])
+                                            : std::min<double>(result, x[i]);
         }
         return result;
       };

@@ -17,7 +17,8 @@ class Fenced : public std::span<float> {
   explicit Fenced(int64_t count) : bytes_((count * sizeof(float) / kPage + 2) * kPage) {
     mapping_ = static_cast<char*>(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     mprotect(mapping_ + bytes_ - kPage, kPage, PROT_NONE);
-    std::span<float>::operator=({reinterpret_cast<float*>(mapping_ + bytes_ - kPage) - count, static_cast<size_t>(count)});
+    std::span<float>::operator=(
+        {reinterpret_cast<float*>(mapping_ + bytes_ - kPage) - count, static_cast<size_t>(count)});
   }
   Fenced(int64_t count, std::mt19937& random) : Fenced(count) {
     for (float& value : *this) value = std::uniform_real_distribution<float>(-1, 1)(random);
@@ -43,8 +44,9 @@ class KernelTest : public testing::TestWithParam<const Kernels*> {
   std::mt19937 random{7};  // NOLINT(bugprone-random-generator-seed)
 };
 
-#define ORTOLAN_KERNEL_SUITE(suite) \
-  using suite = KernelTest;         \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(available_kernels()), [](const auto& test) { return test.param->name; })
+#define ORTOLAN_KERNEL_SUITE(suite)                                         \
+  using suite = KernelTest;                                                 \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(available_kernels()), \
+                           [](const auto& test) { return test.param->name; })
 
 }  // namespace ortolan::engine

@@ -20,9 +20,12 @@ TEST_P(Windows, SlidingKernelsMatchPlainLoops) {
     const Fenced weights(2 * width * channels, random);
     const Fenced bias(channels, random);
     const Fenced out(pixels * channels);
-    const WindowRow rows[] = {{input.data(), first, first + length, weights.data()}, {&input[length * channels], 0, length, &weights[width * channels]}};
+    const WindowRow rows[] = {{input.data(), first, first + length, weights.data()},
+                              {&input[length * channels], 0, length, &weights[width * channels]}};
     const Finish finish = kind == 0 ? Finish{.bias = bias.data(), .low = -1, .high = 1} : Finish{};
-    (kind == 0 ? k.depthwise : kind == 1 ? k.max_pool : k.sum_pool)({rows, 2, width, stride, channels, pixels, channels, out.data(), channels, finish});
+    (kind == 0   ? k.depthwise
+     : kind == 1 ? k.max_pool
+                 : k.sum_pool)({rows, 2, width, stride, channels, pixels, channels, out.data(), channels, finish});
 
     for (int64_t at = 0; at < pixels * channels; ++at) {
       const int64_t c = at % channels;
@@ -31,7 +34,8 @@ TEST_P(Windows, SlidingKernelsMatchPlainLoops) {
         for (int64_t tap = 0, column = at / channels * stride; tap < width; ++tap, ++column) {
           if (column < row.first || column >= row.end) continue;
           const double x = row.source[(column - row.first) * channels + c];
-          expected = kind == 1 ? std::max(expected, x) : expected + x * (kind == 0 ? row.weights[tap * channels + c] : 1);
+          expected =
+              kind == 1 ? std::max(expected, x) : expected + x * (kind == 0 ? row.weights[tap * channels + c] : 1);
         }
       }
       expected = std::clamp<double>(expected, finish.low, finish.high);
@@ -46,7 +50,8 @@ TEST_P(Windows, WinogradTransformsComposeToAShift) {
     const auto form = static_cast<WinogradForm>(index);
     const WinogradScheme& scheme = scheme_of(form);
     std::vector<double> finite(scheme.first_pair(), 0);
-    for (int pair = 0; pair < scheme.pairs(); ++pair) finite.insert(finite.end(), {scheme.pair[pair], -scheme.pair[pair]});
+    for (int pair = 0; pair < scheme.pairs(); ++pair)
+      finite.insert(finite.end(), {scheme.pair[pair], -scheme.pair[pair]});
     std::vector<double> filter;
     for (const double point : finite) {
       filter.push_back(std::pow(point, scheme.taps - 1));
@@ -65,17 +70,23 @@ TEST_P(Windows, WinogradTransformsComposeToAShift) {
     std::vector<const float*> pixels(count);
     for (int64_t i = 0; i < count; ++i) pixels[i] = &input[i * channels];
     ASSERT_TRUE(k.winograd_input(form, pixels.data(), channels, points.data(), channels));
-    for (int64_t i = 0; i < count * channels; ++i) points[i] *= static_cast<float>(filter[i / channels % side] * (is_square(form) ? filter[i / channels / side] : 1));
+    for (int64_t i = 0; i < count * channels; ++i)
+      points[i] *=
+          static_cast<float>(filter[i / channels % side] * (is_square(form) ? filter[i / channels / side] : 1));
     const int64_t line = scheme.outputs * channels;
-    k.winograd_output(form, points.data(), channels, channels, {out.data(), line, channels, rows, scheme.outputs, {.addend = out.data(), .addend_stride = channels}, line});
+    k.winograd_output(
+        form, points.data(), channels, channels,
+        {out.data(), line, channels, rows, scheme.outputs, {.addend = out.data(), .addend_stride = channels}, line});
     for (int64_t i = 0; i < std::ssize(out); ++i) {
       const int64_t row = is_square(form) ? i / line + scheme.taps - 1 : 0;
-      ASSERT_NEAR(out[i], addend[i] + input[(row * side + scheme.taps - 1) * channels + i % line], 1e-5) << "form " << index;
+      ASSERT_NEAR(out[i], addend[i] + input[(row * side + scheme.taps - 1) * channels + i % line], 1e-5)
+          << "form " << index;
     }
 
     for (int64_t i = 0; i < count; ++i) {
       const float kept = std::exchange(input[i * channels + 1], i % 2 == 0 ? NAN : kInfinity);
-      EXPECT_FALSE(k.winograd_input(form, pixels.data(), channels, points.data(), channels)) << "form " << index << ", pixel " << i;
+      EXPECT_FALSE(k.winograd_input(form, pixels.data(), channels, points.data(), channels))
+          << "form " << index << ", pixel " << i;
       input[i * channels + 1] = kept;
     }
   }

@@ -47,7 +47,10 @@ class Graph:
     def _operand(self, value):
         if value is None or isinstance(value, str):
             return value or ""
-        array = np.asarray(value, np.float32 if isinstance(value, float) else np.int64 if isinstance(value, list) and not value else None)
+        array = np.asarray(
+            value,
+            np.float32 if isinstance(value, float) else np.int64 if isinstance(value, list) and not value else None,
+        )
         self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return self.constants[-1].name
 
@@ -60,7 +63,9 @@ class Graph:
         return add
 
     def model(self, *outputs):
-        graph = helper.make_graph(self.nodes, "test", self.inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.constants)
+        graph = helper.make_graph(
+            self.nodes, "test", self.inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.constants
+        )
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
 
 
@@ -98,7 +103,9 @@ class Engine:
         self.load(g.model(g.input(np.zeros(1))))  # the instruction set is chosen now
 
     def load(self, model, threads=2, **options):
-        return Session(self.runtime, model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, threads, **options)
+        return Session(
+            self.runtime, model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, threads, **options
+        )
 
     def run(self, graph, *outputs, **options):
         return self.load(graph.model(*outputs), **options).run(graph.feed)

@@ -19,7 +19,10 @@ def test_only_the_c_entry_points_are_exported():
 def test_only_system_libraries_are_needed():
     dynamic = output("readelf", "--dynamic", LIBRARY)
     assert "soname: [libonnxruntime.so.1]" in dynamic
-    assert all(re.match(r"(libc|libm|libstdc\+\+|libgcc_s|libpthread)\.|ld-linux", name) for name in re.findall(r"Shared library: \[(.*)\]", dynamic))
+    assert all(
+        re.match(r"(libc|libm|libstdc\+\+|libgcc_s|libpthread)\.|ld-linux", name)
+        for name in re.findall(r"Shared library: \[(.*)\]", dynamic)
+    )
 
 
 def test_no_function_of_one_instruction_set_can_be_linked_into_another():

@@ -3,6 +3,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+
 from support import BUILD, LIBRARY, Graph, normal
 
 
@@ -25,7 +26,9 @@ def model(tmp_path):
     return tmp_path / "model.onnx"
 
 
-@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x[:0]])
+@pytest.mark.parametrize(
+    "layout", [np.ascontiguousarray, np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x[:0]]
+)
 @pytest.mark.parametrize("version", [(1, 0), (3, 0)])
 def test_run_reads_and_writes_npy(model, tmp_path, random, layout, version):
     x = layout(9 * normal(random, 2, 3, 4))
@@ -38,7 +41,10 @@ def test_run_reads_and_writes_npy(model, tmp_path, random, layout, version):
 
 def test_run_prints_the_chosen_output(model, tmp_path):
     np.save(tmp_path / "x.npy", np.arange(12, dtype=np.float32).reshape(1, 3, 4))
-    assert ortolan("run", model, tmp_path / "x.npy", "--only", "..:a") == "..:a int64 [1, 3, 4]: 0 1 2 3 4 5 6 7 8 9 ... (largest 11, at 11)\n"
+    assert (
+        ortolan("run", model, tmp_path / "x.npy", "--only", "..:a")
+        == "..:a int64 [1, 3, 4]: 0 1 2 3 4 5 6 7 8 9 ... (largest 11, at 11)\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,7 +83,9 @@ def test_bench_compares_with_another_library(model):
 
 def test_profile_shows_what_was_fused(tmp_path, random):
     g = Graph()
-    y = g.Relu(g.Add(g.MatMul(g.input(normal(random, 1, 8), ["n", 8]), normal(random, 8, 8), name='a "b"'), normal(random, 8)))
+    y = g.Relu(
+        g.Add(g.MatMul(g.input(normal(random, 1, 8), ["n", 8]), normal(random, 8, 8), name='a "b"'), normal(random, 8))
+    )
     onnx.save(g.model(y), tmp_path / "model.onnx")
     text = ortolan("profile", tmp_path / "model.onnx", "--seconds", 0)
     assert 'MatMul a "b" + Add Relu' in text

@@ -1,17 +1,24 @@
 import numpy as np
 import pytest
-from support import Graph, normal
 
 from ort_client import OrtError
+from support import Graph, normal
 
 
 def windows(x, kernel, strides, dilations, pads, fill=0.0):
     """For each tap: its index, and what it reads for every output."""
     rank = len(kernel)
-    padded = np.pad(x.astype(np.float64), [(0, 0)] * 2 + list(zip(pads[:rank], pads[rank:], strict=True)), constant_values=fill)
+    padded = np.pad(
+        x.astype(np.float64), [(0, 0)] * 2 + list(zip(pads[:rank], pads[rank:], strict=True)), constant_values=fill
+    )
     room = [n - (k - 1) * d for n, k, d in zip(padded.shape[2:], kernel, dilations, strict=True)]
     for tap in np.ndindex(*kernel):
-        yield tap, padded[(..., *(slice(t * d, t * d + n, s) for t, d, n, s in zip(tap, dilations, room, strides, strict=True)))]
+        yield (
+            tap,
+            padded[
+                (..., *(slice(t * d, t * d + n, s) for t, d, n, s in zip(tap, dilations, room, strides, strict=True)))
+            ],
+        )
 
 
 def by_channel(values, rank):
@@ -29,8 +36,15 @@ def convolve(x, w, b, strides, dilations, pads, group):
 def random_window(random):
     rank = int(random.choice([1, 2, 2, 3]))
     kernel = random.choice([1, 2, 3, 3, 5, 7] if rank < 3 else [1, 2, 3], rank).tolist()
-    attributes = {"strides": random.choice([1, 1, 2, 3], rank).tolist(), "dilations": random.choice([1, 1, 1, 2, 3], rank).tolist(), "pads": random.integers(0, 4, 2 * rank).tolist()}
-    size = [(k - 1) * d + int(random.integers(1, [70, 16, 5][rank - 1])) for k, d in zip(kernel, attributes["dilations"], strict=True)]
+    attributes = {
+        "strides": random.choice([1, 1, 2, 3], rank).tolist(),
+        "dilations": random.choice([1, 1, 1, 2, 3], rank).tolist(),
+        "pads": random.integers(0, 4, 2 * rank).tolist(),
+    }
+    size = [
+        (k - 1) * d + int(random.integers(1, [70, 16, 5][rank - 1]))
+        for k, d in zip(kernel, attributes["dilations"], strict=True)
+    ]
     return kernel, size, attributes
 
 
@@ -49,7 +63,16 @@ def with_random_epilogue(g, random, y, expected):
 def test_conv(each_engine, random):
     for _ in range(120):
         kernel, size, attributes = random_window(random)
-        group, inputs, outputs = [(1, 3, 20), (1, 17, 5), (1, 32, 70), (3, 4, 9), (5, 1, 1), (37, 1, 1), (4, 1, 2), (1, 1, 1)][random.integers(8)]
+        group, inputs, outputs = [
+            (1, 3, 20),
+            (1, 17, 5),
+            (1, 32, 70),
+            (3, 4, 9),
+            (5, 1, 1),
+            (37, 1, 1),
+            (4, 1, 2),
+            (1, 1, 1),
+        ][random.integers(8)]
         x = normal(random, random.integers(1, 4), group * inputs, *size)
         w, b = normal(random, group * outputs, inputs, *kernel) / 3, normal(random, group * outputs)
         g = Graph()
@@ -72,9 +95,17 @@ def test_conv(each_engine, random):
 )
 def test_winograd(each_engine, random, method, kernel, size, channels):
     for dilation in (1, 2, 3):
-        attributes = {"strides": [1] * len(size), "dilations": [dilation] * len(size), "pads": [k // 2 * dilation for k in kernel] * 2}
+        attributes = {
+            "strides": [1] * len(size),
+            "dilations": [dilation] * len(size),
+            "pads": [k // 2 * dilation for k in kernel] * 2,
+        }
         # Activations after a ReLU are far from centred, which is the hard case for the transforms.
-        x, w, b = abs(normal(random, 2, channels[0], *size)), normal(random, *channels[::-1], *kernel) / 30, normal(random, channels[1])
+        x, w, b = (
+            abs(normal(random, 2, channels[0], *size)),
+            normal(random, *channels[::-1], *kernel) / 30,
+            normal(random, channels[1]),
+        )
         g = Graph()
         y = g.Conv(g.input(x), w, b, **attributes)
         assert dilation > 1 or f"Conv, Winograd {method}" in each_engine.steps(g, y)
@@ -101,14 +132,20 @@ def test_conv_transpose(each_engine, random):
         x = normal(random, random.integers(1, 3), group * inputs, *(n + 6 for n in size))
         w, b = normal(random, group * inputs, outputs, *kernel) / 3, normal(random, group * outputs)
         spans = [(n - 1) * s + 1 for n, s in zip(x.shape[2:], strides, strict=True)]
-        full = np.zeros((len(x), len(b), *(n + (k - 1) * d + e for n, k, d, e in zip(spans, kernel, dilations, extra, strict=True))))
+        full = np.zeros(
+            (len(x), len(b), *(n + (k - 1) * d + e for n, k, d, e in zip(spans, kernel, dilations, extra, strict=True)))
+        )
         for tap in np.ndindex(*kernel):
             parts = zip(np.split(x.astype(np.float64), group, 1), np.split(w[(..., *tap)], group), strict=True)
             reached = (slice(t * d, t * d + n, s) for t, d, n, s in zip(tap, dilations, spans, strides, strict=True))
-            full[(..., *reached)] += np.concatenate([np.moveaxis(np.tensordot(part, matrix, (1, 0)), -1, 1) for part, matrix in parts], 1)
+            full[(..., *reached)] += np.concatenate(
+                [np.moveaxis(np.tensordot(part, matrix, (1, 0)), -1, 1) for part, matrix in parts], 1
+            )
         kept = full[(..., *(slice(pads[i], full.shape[2 + i] - pads[rank + i]) for i in range(rank)))]
         g = Graph()
-        y = g.ConvTranspose(g.input(x), g.input(w) if random.random() < 0.2 else w, b, group=group, output_padding=extra, **attributes)
+        y = g.ConvTranspose(
+            g.input(x), g.input(w) if random.random() < 0.2 else w, b, group=group, output_padding=extra, **attributes
+        )
         y, expected = with_random_epilogue(g, random, y, kept + by_channel(b, rank))
         each_engine.check(g, y, expected=[expected])
 
@@ -121,16 +158,23 @@ def test_pools(each_engine, random):
         seen = np.stack([values for _, values in windows(x, kernel, **attributes, fill=np.nan)])
         g = Graph()
         name, attributes["kernel_shape"] = g.input(x), kernel
-        outputs = [g.MaxPool(name, **attributes), *(g.AveragePool(name, count_include_pad=flag, **attributes) for flag in (0, 1))]
+        outputs = [
+            g.MaxPool(name, **attributes),
+            *(g.AveragePool(name, count_include_pad=flag, **attributes) for flag in (0, 1)),
+        ]
         values, indices = g.MaxPool(name, outputs=2, **attributes)
         outputs += [values, g.Gather(g.Reshape(name, [-1]), indices)]
         largest = np.nanmax(seen, 0)
-        each_engine.check(g, *outputs, expected=[largest, np.nanmean(seen, 0), np.nan_to_num(seen).mean(0), largest, largest])
+        each_engine.check(
+            g, *outputs, expected=[largest, np.nanmean(seen, 0), np.nan_to_num(seen).mean(0), largest, largest]
+        )
 
 
 def test_same_padding_counts_dilation(engine):
     g = Graph()
-    y = g.Conv(g.input(np.ones((1, 1, 5), np.float32)), np.ones((1, 1, 3), np.float32), auto_pad="SAME_UPPER", dilations=[2])
+    y = g.Conv(
+        g.input(np.ones((1, 1, 5), np.float32)), np.ones((1, 1, 3), np.float32), auto_pad="SAME_UPPER", dilations=[2]
+    )
     engine.check(g, y, expected=[np.array([[[2.0, 2, 3, 2, 2]]])])
 
 

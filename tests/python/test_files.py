@@ -5,9 +5,9 @@ import gzip
 import numpy as np
 import onnx
 import pytest
-from support import Graph, assert_close, normal, reference
 
 from ort_client import OrtError
+from support import Graph, assert_close, normal, reference
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1234\n"
 
@@ -35,7 +35,14 @@ def test_a_missing_file_or_a_folder(engine, tmp_path):
 
 @pytest.mark.parametrize(
     ("contents", "cause"),
-    [(b"", "empty"), (LFS_POINTER, "git lfs pull"), (b"\n<!DOCTYPE html>", "a web page"), (b"PK\3\4....", "zip archive"), (gzip.compress(b"x", mtime=0), "gzip"), (b"plain words", "not an ONNX model")],
+    [
+        (b"", "empty"),
+        (LFS_POINTER, "git lfs pull"),
+        (b"\n<!DOCTYPE html>", "a web page"),
+        (b"PK\3\4....", "zip archive"),
+        (gzip.compress(b"x", mtime=0), "gzip"),
+        (b"plain words", "not an ONNX model"),
+    ],
 )
 def test_other_files_are_named_for_what_they_are(engine, tmp_path, contents, cause):
     (tmp_path / "model.onnx").write_bytes(contents)
@@ -70,7 +77,9 @@ def test_damaged_bytes_give_an_error_or_a_session(engine, random):
 def test_all_unsupported_operators_are_listed_at_once(engine, random):
     g = Graph()
     y = g.Frobnicate(g.Frobnicate(g.Twiddle(g.Relu(g.input(normal(random, 2))), domain="org.example")))
-    with pytest.raises(OrtError, match=r"unsupported operators: 'Frobnicate' \(2 nodes\), 'org.example.Twiddle' \(1 node\)"):
+    with pytest.raises(
+        OrtError, match=r"unsupported operators: 'Frobnicate' \(2 nodes\), 'org.example.Twiddle' \(1 node\)"
+    ):
         engine.run(g, y)
 
 
@@ -122,7 +131,9 @@ def test_external_data_stays_in_the_folder(engine, layer, tmp_path, escape):
         engine.load(path)
 
 
-@pytest.mark.parametrize(("contents", "cause"), [(None, "No such file"), (b"short", "truncated"), (LFS_POINTER, "git lfs pull")])
+@pytest.mark.parametrize(
+    ("contents", "cause"), [(None, "No such file"), (b"short", "truncated"), (LFS_POINTER, "git lfs pull")]
+)
 def test_bad_external_data(engine, layer, tmp_path, contents, cause):
     path = save_with_external_data(layer[0], tmp_path / "model.onnx")
     with pytest.raises(OrtError, match="load it by its path"):

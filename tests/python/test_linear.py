@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from support import Graph, normal
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -16,13 +17,25 @@ def test_matmul(each_engine, random):
 
         def operand(x, g=g):
             if x.ndim > 1 and random.random() < 0.3:
-                return g.Transpose(operand(x.swapaxes(-1, -2).copy()), perm=[*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+                return g.Transpose(
+                    operand(x.swapaxes(-1, -2).copy()), perm=[*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
+                )
             return g.Identity(x) if random.random() < 0.4 else g.input(x)
 
         y, expected = g.MatMul(operand(a), operand(b)), a.astype(np.float64) @ b
         for _ in range(random.integers(4)):
-            term = normal(random, *(size if random.random() < 0.6 else 1 for size in expected.shape[random.integers(expected.ndim + 1) :]))
-            y, expected = (g.Add(operand(term), y), expected + term) if random.random() < 0.7 else (g.Mul(y, operand(term)), expected * term)
+            term = normal(
+                random,
+                *(
+                    size if random.random() < 0.6 else 1
+                    for size in expected.shape[random.integers(expected.ndim + 1) :]
+                ),
+            )
+            y, expected = (
+                (g.Add(operand(term), y), expected + term)
+                if random.random() < 0.7
+                else (g.Mul(y, operand(term)), expected * term)
+            )
         each_engine.check(g, y, expected=[np.asarray(expected)])
 
 
@@ -35,7 +48,9 @@ def test_deep_and_wide_products(each_engine, random):
 def heads(g, random, *shape):
     """[batch, heads, length, depth], as a view of a projection."""
     batch, count, length, depth = shape
-    return g.Transpose(g.input(normal(random, batch, length, count, depth), ["batch", None, count, depth]), perm=[0, 2, 1, 3])
+    return g.Transpose(
+        g.input(normal(random, batch, length, count, depth), ["batch", None, count, depth]), perm=[0, 2, 1, 3]
+    )
 
 
 def padding_mask(random, batch, length):
@@ -90,8 +105,21 @@ def test_attention_broadcasts_like_its_parts(engine, random):
     shapes = [(2, 3, 5, 4), (2, 3, 4, 6), (2, 3, 6, 7), (2, 3, 5, 6)]
     q, keys, v, bias = (g.input(normal(random, *shape)) for shape in shapes)
     y = g.MatMul(g.Softmax(g.Add(g.MatMul(q, keys), bias)), v)
-    variants = [{}, {0: (1, 3, 1, 4)}, {1: (2, 1, 4, 1)}, {3: (1, 1, 5, 1)}, {0: (1, 1, 5, 4), 1: (1, 1, 4, 6), 3: (1, 1, 1, 6)}, {0: (2, 3, 0, 4), 3: (2, 3, 0, 6)}]
-    engine.check(g, y, feeds=[{f"x{i}": normal(random, *changed.get(i, shape)) for i, shape in enumerate(shapes)} for changed in variants])
+    variants = [
+        {},
+        {0: (1, 3, 1, 4)},
+        {1: (2, 1, 4, 1)},
+        {3: (1, 1, 5, 1)},
+        {0: (1, 1, 5, 4), 1: (1, 1, 4, 6), 3: (1, 1, 1, 6)},
+        {0: (2, 3, 0, 4), 3: (2, 3, 0, 6)},
+    ]
+    engine.check(
+        g,
+        y,
+        feeds=[
+            {f"x{i}": normal(random, *changed.get(i, shape)) for i, shape in enumerate(shapes)} for changed in variants
+        ],
+    )
 
 
 def test_grouped_heads_with_a_cache_are_not_repeated(engine, random):
@@ -104,10 +132,15 @@ def test_grouped_heads_with_a_cache_are_not_repeated(engine, random):
         return g.Reshape(many, g.Concat([1, 6], length, [8], axis=0))
 
     k, v = (repeated(normal(random, 1, 2, 11, 8), normal(random, 1, 2, 4, 8)) for _ in range(2))
-    q, bias = g.input(normal(random, 1, 6, 4, 8), [1, 6, "new", 8]), g.input(normal(random, 1, 6, 4, 15), [1, 6, "new", "total"])
+    q, bias = (
+        g.input(normal(random, 1, 6, 4, 8), [1, 6, "new", 8]),
+        g.input(normal(random, 1, 6, 4, 15), [1, 6, "new", "total"]),
+    )
     y = g.MatMul(g.Softmax(g.Add(g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2])), bias)), v)
     assert engine.steps(g, y) == ["Concat", "Concat", "Attention"]
-    first_step = {name: x[:, :, :0] if x.shape[2] == 11 else x[..., :4] if x.shape[3] == 15 else x for name, x in g.feed.items()}
+    first_step = {
+        name: x[:, :, :0] if x.shape[2] == 11 else x[..., :4] if x.shape[3] == 15 else x for name, x in g.feed.items()
+    }
     engine.check(g, y, feeds=[g.feed, first_step])
 
 

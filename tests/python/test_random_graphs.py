@@ -1,6 +1,7 @@
 """Random graphs that mix views, movers, reductions and fusable arithmetic, so that every operator meets every layout."""
 
 import numpy as np
+
 from support import Graph, normal
 
 
@@ -16,7 +17,14 @@ class Grower:
         self.random, self.g, self.values = random, Graph(), []
         for _ in range(2):
             x = normal(random, *random.choice([1, 2, 3, 5, 16, 18], random.integers(1, 5)))
-            self.values.append((self.g.input(x, [int(n) if random.random() < 0.5 else self.pick(["a", "b", None]) for n in x.shape]), x.astype(np.float64)))
+            self.values.append(
+                (
+                    self.g.input(
+                        x, [int(n) if random.random() < 0.5 else self.pick(["a", "b", None]) for n in x.shape]
+                    ),
+                    x.astype(np.float64),
+                )
+            )
 
     def pick(self, items):
         return items[self.random.integers(len(items))]
@@ -26,20 +34,47 @@ class Grower:
 
     def grow(self):
         name, x = self.pick(self.values[-3:] if self.random.random() < 0.7 else self.values)
-        step = self.pick([getattr(self, method) for method in dir(self) if method.startswith("add_")] + [self.add_binary] * 4 + [self.add_unary] * 2)
-        if (result := step(name, x)) and result[1].ndim in range(1, 6) and 0 < result[1].size < 60000 and 1e-2 < abs(result[1]).max() < 100:
+        step = self.pick(
+            [getattr(self, method) for method in dir(self) if method.startswith("add_")]
+            + [self.add_binary] * 4
+            + [self.add_unary] * 2
+        )
+        if (
+            (result := step(name, x))
+            and result[1].ndim in range(1, 6)
+            and 0 < result[1].size < 60000
+            and 1e-2 < abs(result[1]).max() < 100
+        ):
             self.values.append(result)
 
     def add_unary(self, name, x):
-        op, function = self.pick([("Tanh", np.tanh), ("Relu", lambda v: v.clip(0)), ("Neg", np.negative), ("Sigmoid", lambda v: 1 / (1 + np.exp(-v))), ("Sin", np.sin)])
+        op, function = self.pick(
+            [
+                ("Tanh", np.tanh),
+                ("Relu", lambda v: v.clip(0)),
+                ("Neg", np.negative),
+                ("Sigmoid", lambda v: 1 / (1 + np.exp(-v))),
+                ("Sin", np.sin),
+            ]
+        )
         return getattr(self.g, op)(name), function(x)
 
     def add_binary(self, name, x):
-        fitting = [(n, y) for n, y in self.values if all(a == b or 1 in (a, b) for a, b in zip(x.shape[::-1], y.shape[::-1], strict=False))]
+        fitting = [
+            (n, y)
+            for n, y in self.values
+            if all(a == b or 1 in (a, b) for a, b in zip(x.shape[::-1], y.shape[::-1], strict=False))
+        ]
         constant = normal(self.random, *(n if self.random.random() < 0.5 else 1 for n in x.shape[self.axis(x) :]))
         (a, left), (b, right) = [(name, x), self.pick([*fitting, (constant, constant)])][:: self.pick([1, -1])]
-        op, function = self.pick([("Add", np.add), ("Add", np.add), ("Sub", np.subtract), ("Mul", np.multiply), ("Max", np.maximum)])
-        return (getattr(self.g, op)(a, b), function(left, right)) if np.prod(np.broadcast_shapes(left.shape, right.shape)) < 60000 else None
+        op, function = self.pick(
+            [("Add", np.add), ("Add", np.add), ("Sub", np.subtract), ("Mul", np.multiply), ("Max", np.maximum)]
+        )
+        return (
+            (getattr(self.g, op)(a, b), function(left, right))
+            if np.prod(np.broadcast_shapes(left.shape, right.shape)) < 60000
+            else None
+        )
 
     def add_where(self, name, x):
         condition = self.random.random(x.shape[self.axis(x) :]) < 0.5
@@ -57,7 +92,10 @@ class Grower:
         return self.g.Reshape(name, [0] * axis + [-1]), x.reshape(*x.shape[:axis], -1)
 
     def add_slice(self, name, x):
-        axis, (start, end, step) = self.axis(x), self.pick([(1, 99, 1), (0, -1, 1), (0, 99, 2), (-1, -99, -1), (99, 0, -2)])
+        axis, (start, end, step) = (
+            self.axis(x),
+            self.pick([(1, 99, 1), (0, -1, 1), (0, 99, 2), (-1, -99, -1), (99, 0, -2)]),
+        )
         return self.g.Slice(name, [start], [end], [axis], [step]), x[(slice(None),) * axis + (slice(start, end, step),)]
 
     def add_split(self, name, x):
@@ -71,7 +109,11 @@ class Grower:
 
     def add_concat(self, name, x):
         axis = self.axis(x)
-        fitting = [(n, y) for n, y in self.values if y.ndim == x.ndim and np.array_equal(np.delete(y.shape, axis), np.delete(x.shape, axis))]
+        fitting = [
+            (n, y)
+            for n, y in self.values
+            if y.ndim == x.ndim and np.array_equal(np.delete(y.shape, axis), np.delete(x.shape, axis))
+        ]
         names, arrays = zip((name, x), *(self.pick(fitting) for _ in range(self.pick([1, 2]))), strict=True)
         return self.g.Concat(*names, axis=axis), np.concatenate(arrays, axis)
 
@@ -93,12 +135,16 @@ class Grower:
         n = x.shape[axis]
         if self.random.random() < 0.5:
             return self.g.Resize(name, None, np.float32([2]), axes=[axis]), x.repeat(2, axis)
-        resized = np.apply_along_axis(lambda line: np.interp((np.arange(3 * n) + 0.5) / 3 - 0.5, np.arange(n), line), axis, x)
+        resized = np.apply_along_axis(
+            lambda line: np.interp((np.arange(3 * n) + 0.5) / 3 - 0.5, np.arange(n), line), axis, x
+        )
         return self.g.Resize(name, None, None, [3 * n], axes=[axis], mode="linear"), resized
 
     def add_reduce(self, name, x):
         axes, keeps = sorted({self.axis(x), self.axis(x)}), self.pick([0, 1])
-        op, function = self.pick([("ReduceMean", np.mean), ("ReduceMax", np.max), ("ReduceL1", lambda v, *a, **k: abs(v).sum(*a, **k))])
+        op, function = self.pick(
+            [("ReduceMean", np.mean), ("ReduceMax", np.max), ("ReduceL1", lambda v, *a, **k: abs(v).sum(*a, **k))]
+        )
         return getattr(self.g, op)(name, axes, keepdims=keeps), function(x, tuple(axes), keepdims=bool(keeps))
 
     def add_softmax(self, name, x):
@@ -108,13 +154,17 @@ class Grower:
     def add_layer_norm(self, name, x):
         axis = self.axis(x)
         scale = normal(self.random, *x.shape[self.axis(x) :])
-        return self.g.LayerNormalization(name, scale, axis=axis, epsilon=0.5), shift_and_scale(x, tuple(range(axis, x.ndim))) * scale
+        return self.g.LayerNormalization(name, scale, axis=axis, epsilon=0.5), shift_and_scale(
+            x, tuple(range(axis, x.ndim))
+        ) * scale
 
     def add_instance_norm(self, name, x):
         if x.ndim < 3:
             return None
         ones = np.ones(x.shape[1], np.float32)
-        return self.g.InstanceNormalization(name, ones, ones, epsilon=0.5), shift_and_scale(x, tuple(range(2, x.ndim))) + 1
+        return self.g.InstanceNormalization(name, ones, ones, epsilon=0.5), shift_and_scale(
+            x, tuple(range(2, x.ndim))
+        ) + 1
 
     def add_matmul(self, name, x):
         w = normal(self.random, x.shape[-1], self.pick([x.shape[-1], 16, 5])) / 4

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 from support import Graph, normal
 
 ROOT_2, SLOPE = math.sqrt(2), math.sqrt(2 / math.pi)
@@ -59,17 +60,23 @@ def test_norms(engine, random, centred, axes, parameter_shape, by_inverse):
     engine.check(g, y)
 
 
-@pytest.mark.parametrize(("mean_axis", "keeps", "scale_shape"), [(0, 1, (6,)), (1, 0, (6,)), (1, 1, (6, 1)), (1, 1, (2, 6, 6))])
+@pytest.mark.parametrize(
+    ("mean_axis", "keeps", "scale_shape"), [(0, 1, (6,)), (1, 0, (6,)), (1, 1, (6, 1)), (1, 1, (2, 6, 6))]
+)
 def test_what_only_looks_like_a_norm(engine, random, mean_axis, keeps, scale_shape):
     g = Graph()
     x = g.fixed_input(normal(random, 6, 6))
     d = g.Sub(x, g.ReduceMean(x, [mean_axis], keepdims=keeps))
-    engine.check(g, g.Mul(g.Div(d, g.Sqrt(g.Add(g.ReduceMean(g.Pow(d, 2.0), [1]), 0.01))), normal(random, *scale_shape)))
+    engine.check(
+        g, g.Mul(g.Div(d, g.Sqrt(g.Add(g.ReduceMean(g.Pow(d, 2.0), [1]), 0.01))), normal(random, *scale_shape))
+    )
 
 
 def test_group_norm_stays_channels_last(each_engine, random):
     g = Graph()
-    x = g.Conv(g.input(normal(random, 2, 3, 40, 31), ["n", 3, "h", "w"]), normal(random, 32, 3, 1, 1), normal(random, 32) + 30)
+    x = g.Conv(
+        g.input(normal(random, 2, 3, 40, 31), ["n", 3, "h", "w"]), normal(random, 32, 3, 1, 1), normal(random, 32) + 30
+    )
     y = g.Reshape(g.InstanceNormalization(g.Reshape(x, [0, 4, -1]), normal(random, 4), normal(random, 4)), g.Shape(x))
     assert each_engine.steps(g, y)[1:] == ["Conv, direct", "GroupNorm"]
     each_engine.check(g, y)
@@ -78,7 +85,11 @@ def test_group_norm_stays_channels_last(each_engine, random):
 def test_padding_and_batch_norm_fold_into_a_convolution(engine, random):
     g = Graph()
     x = g.Pad(g.input(normal(random, 2, 1, 9, 8)), [0, 0, 1, 0, 0, 0, 2, 1])
-    y = g.BatchNormalization(g.Conv(x, normal(random, 5, 1, 3, 3), pads=[1, 0, 0, 1]), *(normal(random, 5) for _ in range(3)), 1 + normal(random, 5) ** 2)
+    y = g.BatchNormalization(
+        g.Conv(x, normal(random, 5, 1, 3, 3), pads=[1, 0, 0, 1]),
+        *(normal(random, 5) for _ in range(3)),
+        1 + normal(random, 5) ** 2,
+    )
     y = g.Relu(g.Mul(y, normal(random, 1, 5, 1, 1)))
     assert engine.steps(g, y) == ["Conv, direct"]
     engine.check(g, y)
@@ -104,7 +115,12 @@ def test_repeated_and_dead_nodes_go(engine, random):
     g = Graph()
     x = g.input(normal(random, 3, 4))
     g.Softmax(g.Exp(x))
-    outputs = [g.Softmax(x, axis=0), g.Softmax(g.Identity(x), axis=0), g.Softmax(x, axis=1), g.Softmax(g.Exp(normal(random, 3)))]
+    outputs = [
+        g.Softmax(x, axis=0),
+        g.Softmax(g.Identity(x), axis=0),
+        g.Softmax(x, axis=1),
+        g.Softmax(g.Exp(normal(random, 3))),
+    ]
     assert [step for step in engine.steps(g, *outputs) if "copy" not in step] == ["Softmax"] * 2
     engine.check(g, *outputs)
 

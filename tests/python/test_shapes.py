@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from onnx import helper
-from support import Graph, normal
 
 from ort_client import OrtError
+from support import Graph, normal
 
 
 def test_shape_arithmetic_leaves_no_step(engine, random):
@@ -21,7 +21,14 @@ def test_one_name_for_dimensions_that_differ(engine, random):
     g = Graph()
     a, b = (g.input(normal(random, 3, 4), ["n", 4]) for _ in range(2))
     outputs = g.Shape(g.Concat(a, b, axis=0)), g.Add(g.MatMul(a, normal(random, 4, 4)), b)
-    engine.check(g, *outputs, feeds=[{"x0": normal(random, n, 4), "x1": normal(random, m, 4)} for n, m in ((3, 3), (1, 5), (5, 1), (0, 1), (3, 3))])
+    engine.check(
+        g,
+        *outputs,
+        feeds=[
+            {"x0": normal(random, n, 4), "x1": normal(random, m, 4)}
+            for n, m in ((3, 3), (1, 5), (5, 1), (0, 1), (3, 3))
+        ],
+    )
 
 
 def test_names_that_contradict_the_graph(engine, random):
@@ -40,31 +47,53 @@ def test_a_wrong_declared_output_shape_is_ignored(engine, random):
 def test_a_computed_zero_still_keeps_a_dimension(engine, random):
     g = Graph()
     x, sizes = g.input(normal(random, 2, 6), [2, 6]), g.input(normal(random, 3))
-    engine.check(g, g.Shape(g.Reshape(x, g.Concat(g.Shape(sizes), [-1], axis=0))), feeds=[{**g.feed, "x1": normal(random, n)} for n in (3, 0, 4)])
+    engine.check(
+        g,
+        g.Shape(g.Reshape(x, g.Concat(g.Shape(sizes), [-1], axis=0))),
+        feeds=[{**g.feed, "x1": normal(random, n)} for n in (3, 0, 4)],
+    )
 
 
 def test_slices_with_bounds_from_shapes(engine, random):
     g = Graph()
     x, other = g.input(normal(random, 6)), g.input(normal(random, 2))
     n = g.Shape(other)
-    bounds = [([0], n, 1), (g.Neg(n), [2**63 - 1], 1), (g.Sub(n, [3]), [-1], 2), (n, [-(2**63)], -1), ([-1], g.Neg(n), -2)]
+    bounds = [
+        ([0], n, 1),
+        (g.Neg(n), [2**63 - 1], 1),
+        (g.Sub(n, [3]), [-1], 2),
+        (n, [-(2**63)], -1),
+        ([-1], g.Neg(n), -2),
+    ]
     outputs = [g.Shape(g.Slice(x, start, end, [0], [step])) for start, end, step in bounds]
-    engine.check(g, *outputs, feeds=[{"x0": normal(random, a), "x1": normal(random, b)} for a in (6, 1, 0) for b in (4, 0, 1, 9)])
+    engine.check(
+        g, *outputs, feeds=[{"x0": normal(random, a), "x1": normal(random, b)} for a in (6, 1, 0) for b in (4, 0, 1, 9)]
+    )
 
 
 def test_unknown_rank(engine, random):
     g = Graph()
     x = g.input(normal(random, 2, 3), None)
     normed = g.BatchNormalization(x, *(1 + normal(random, 3) ** 2 for _ in range(4)))
-    engine.check(g, g.Softmax(g.MatMul(g.Relu(normed), normal(random, 3, 5))), feeds=[{"x0": normal(random, *shape)} for shape in ((2, 3), (4, 3, 3), (1, 3, 2, 3))])
+    engine.check(
+        g,
+        g.Softmax(g.MatMul(g.Relu(normed), normal(random, 3, 5))),
+        feeds=[{"x0": normal(random, *shape)} for shape in ((2, 3), (4, 3, 3), (1, 3, 2, 3))],
+    )
 
 
 def test_shapes_that_depend_on_values(engine, random):
     g = Graph()
     x, sizes = g.input(normal(random, 24)), g.input(np.array([2, 12]), [2])
     kept = g.Gather(x, g.Squeeze(g.NonZero(g.Greater(x, 0.0)), [0]))
-    outputs = g.Exp(g.Reshape(g.Neg(x), sizes)), g.Tile(g.Concat(g.Tanh(kept), x, axis=0), g.ReduceMin(sizes)), g.Size(kept)
-    engine.check(g, *outputs, feeds=[{"x0": normal(random, 24), "x1": np.array(shape)} for shape in ([2, 12], [4, 6], [24, 1])])
+    outputs = (
+        g.Exp(g.Reshape(g.Neg(x), sizes)),
+        g.Tile(g.Concat(g.Tanh(kept), x, axis=0), g.ReduceMin(sizes)),
+        g.Size(kept),
+    )
+    engine.check(
+        g, *outputs, feeds=[{"x0": normal(random, 24), "x1": np.array(shape)} for shape in ([2, 12], [4, 6], [24, 1])]
+    )
 
 
 def test_one_element_serves_as_a_scalar(engine):
@@ -77,7 +106,10 @@ def test_one_element_serves_as_a_scalar(engine):
     ("build", "message"),
     [
         (lambda g, x: g.Reshape(x, [5, -1]), r"Reshape node #0: the shape \[2, 3\] cannot be reshaped to \[5, -1\]"),
-        (lambda g, x: g.Gather(x, g.input(np.array([0, 2]))), "Gather node #0: the index 2 is out of range for an axis of size 2"),
+        (
+            lambda g, x: g.Gather(x, g.input(np.array([0, 2]))),
+            "Gather node #0: the index 2 is out of range for an axis of size 2",
+        ),
         (lambda g, x: g.MatMul(x, x), r"the shapes \[2, 3\] and \[2, 3\] cannot be multiplied"),
         (lambda g, x: g.Softmax(x, axis=2), "axis 2 is out of range for a tensor of rank 2"),
         (lambda g, x: g.Expand(x, [2**40, 2**40, 1, 1]), "past the limit"),

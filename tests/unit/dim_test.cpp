@@ -67,7 +67,9 @@ TEST_F(DimTest, GuessesBecomeGuards) {
   EXPECT_FALSE(assumptions.has_guards());
   EXPECT_TRUE(assumptions.equal(a, b + 1));
   EXPECT_TRUE(assumptions.at_least(b, 2));
-  const auto holds = [&](int64_t x, int64_t y) { return assumptions.hold_for([&](int symbol) { return Dim(symbol == 0 ? x : y); }); };
+  const auto holds = [&](int64_t x, int64_t y) {
+    return assumptions.hold_for([&](int symbol) { return Dim(symbol == 0 ? x : y); });
+  };
   EXPECT_TRUE(holds(3, 2));
   EXPECT_FALSE(holds(3, 3));
   EXPECT_FALSE(holds(2, 1));

@@ -26,7 +26,8 @@ TEST(Arena, LiveBuffersNeverOverlap) {
       const auto bytes = static_cast<int64_t>(random() % 5000);
       const Arena::Place place = arena.take(bytes);
       ASSERT_GE(place.bytes.size(), bytes);
-      for (const auto& [block, other] : live) ASSERT_TRUE(block != place.block || other.end <= place.bytes.begin || place.bytes.end <= other.begin);
+      for (const auto& [block, other] : live)
+        ASSERT_TRUE(block != place.block || other.end <= place.bytes.begin || place.bytes.end <= other.begin);
       live.push_back(place);
       if (random() % 40 != 0) continue;
       arena.commit(nullptr);

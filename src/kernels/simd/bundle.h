@@ -2,8 +2,8 @@
 
 #include "kernels/simd/target.h"
 
-// An elementary function is one long chain of dependent instructions, more than a core can look past. Applied to a bundle,
-// each step is done for several vectors before the next, which keeps every unit busy.
+// An elementary function is one long chain of dependent instructions, more than a core can look past. Applied to a
+// bundle, each step is done for several vectors before the next, which keeps every unit busy.
 namespace ortolan::engine::ORTOLAN_TARGET {
 
 inline constexpr int kBundled = 4;
@@ -40,8 +40,8 @@ HWY_INLINE auto each(F function, const Args&... arguments) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ORTOLAN_LIFT(name, function)                                                                 \
-  HWY_INLINE auto name(const auto&... arguments) {                                                   \
+#define ORTOLAN_LIFT(name, function)                                                                   \
+  HWY_INLINE auto name(const auto&... arguments) {                                                     \
     return each([](auto... parts) ORTOLAN_INLINE_LAMBDA { return function(parts...); }, arguments...); \
   }
 

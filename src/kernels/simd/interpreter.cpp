@@ -40,16 +40,20 @@ HWY_NOINLINE void map(const Block& arguments, Function function) {
     const float* b = block.b.data + row * block.b.row_stride;
     float* out = block.out + row * block.out_stride;
     const float* const end = out + (block.columns - rest);
-    for (constexpr int64_t kWide = kBundled * kLanes; end - out >= kWide; out += kWide, a += kWide * block.a.step, b += kWide * block.b.step) {
+    for (constexpr int64_t kWide = kBundled * kLanes; end - out >= kWide;
+         out += kWide, a += kWide * block.a.step, b += kWide * block.b.step) {
       store(apply(load_bundle(a, kLanes * block.a.step), load_bundle(b, kLanes * block.b.step)), out);
     }
-    for (; out != end; out += kLanes, a += kLanes * block.a.step, b += kLanes * block.b.step) store(apply(load(a), load(b)), out);
+    for (; out != end; out += kLanes, a += kLanes * block.a.step, b += kLanes * block.b.step)
+      store(apply(load(a), load(b)), out);
     if (rest > 0) store_first(apply(load_first(a, rest, splat(1)), load_first(b, rest, splat(1))), out, rest);
   }
 }
 
 HWY_INLINE V leaky(V x, V slope) { return hn::IfThenElse(hn::Lt(x, hn::Zero(kF)), x * slope, x); }
-HWY_INLINE V hard_sigmoid(V x, float p, float q) { return clamp(hn::MulAdd(x, splat(p), splat(q)), hn::Zero(kF), splat(1)); }
+HWY_INLINE V hard_sigmoid(V x, float p, float q) {
+  return clamp(hn::MulAdd(x, splat(p), splat(q)), hn::Zero(kF), splat(1));
+}
 
 #define ORTOLAN_MAP(parameters, result) return map(block, [=] parameters ORTOLAN_INLINE_LAMBDA { return result; })
 
@@ -89,7 +93,8 @@ void execute(const Instruction& instruction, const Block& block) {
 }
 
 // Inputs with a column stride of 1 are read in place. Others go through `staging`.
-HWY_INLINE Source stage(const Operand& input, int64_t row, int64_t column, const Block& block, int64_t width, float* staging) {
+HWY_INLINE Source stage(const Operand& input, int64_t row, int64_t column, const Block& block, int64_t width,
+                        float* staging) {
   const float* data = input.data + row * input.row_stride + column * input.column_stride;
   if (input.column_stride == 1) return {data, input.row_stride, 1};
   const int64_t rows = input.row_stride == 0 ? 1 : block.rows;
@@ -101,7 +106,8 @@ HWY_INLINE Source stage(const Operand& input, int64_t row, int64_t column, const
     transpose(data, input.column_stride, staging, width, rows, block.columns);
   } else {
     for (int64_t r = 0; r < rows; ++r) {
-      for (int64_t c = 0; c < block.columns; ++c) staging[r * width + c] = data[r * input.row_stride + c * input.column_stride];
+      for (int64_t c = 0; c < block.columns; ++c)
+        staging[r * width + c] = data[r * input.row_stride + c * input.column_stride];
     }
   }
   return {staging, rows == 1 ? 0 : width, 1};
@@ -109,8 +115,8 @@ HWY_INLINE Source stage(const Operand& input, int64_t row, int64_t column, const
 
 }  // namespace
 
-void run_program(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns, float* out,
-                 int64_t out_stride) {
+void run_program(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns,
+                 float* out, int64_t out_stride) {
   if (columns == 0) return;
   alignas(64) float staging[2][kBlockFloats];
   alignas(64) float temporaries[kProgramTemporaries][kBlockFloats];
@@ -129,7 +135,8 @@ void run_program(const Instruction* program, int length, const Operand* inputs, 
         const Instruction& instruction = program[i];
         block.a = source(instruction.a, staging[0]);
         block.b = instruction.b == instruction.a ? block.a : source(instruction.b, staging[1]);
-        block.out = i == length - 1 ? out + row * out_stride + column : temporaries[instruction.result - kProgramInputs];
+        block.out =
+            i == length - 1 ? out + row * out_stride + column : temporaries[instruction.result - kProgramInputs];
         block.out_stride = i == length - 1 ? out_stride : width;
         execute(instruction, block);
       }

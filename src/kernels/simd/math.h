@@ -2,7 +2,8 @@
 
 #include "kernels/simd/bundle.h"
 
-// Elementary functions of a vector or a bundle, within a few units in the last place for every float. tools/fit_polynomials.py gives the coefficients.
+// Elementary functions of a vector or a bundle, within a few units in the last place for every float.
+// tools/fit_polynomials.py gives the coefficients.
 namespace ortolan::engine::ORTOLAN_TARGET {
 
 // The lowest power comes first.
@@ -38,7 +39,8 @@ struct Exponent {
 // s * (e^r - 1) / r, for |r| <= ln 2 / 2.
 template <class X>
 HWY_INLINE X expm1_ratio(X r, float s = 1) {
-  return polynomial(r, s, s * 0.499999934F, s * 0.166665205F, s * 0.0416683899F, s * 0.00836873557F, s * 0.00138145598F);
+  return polynomial(r, s, s * 0.499999934F, s * 0.166665205F, s * 0.0416683899F, s * 0.00836873557F,
+                    s * 0.00138145598F);
 }
 
 // e^x as fraction * power for x <= 0. With 2^64 moved from one to the other, both stay normal where the product is not.
@@ -65,7 +67,9 @@ struct Decay {
 };
 
 template <class X>
-HWY_INLINE X minus_abs(X x) { return x | hn::SignBit(kF); }
+HWY_INLINE X minus_abs(X x) {
+  return x | hn::SignBit(kF);
+}
 
 template <class X>
 HWY_INLINE X exp(X x) {
@@ -95,8 +99,8 @@ HWY_INLINE X log(X x) {
   const auto bits = bits_as(kI, choose(is_tiny, x * splat(0x1p24F), x)) - root_half;
   const X n = convert_to(kF, out_of_exponent(bits)) - choose(is_tiny, splat(24), splat(0));
   const X f = bits_as(kF, (bits & hn::Set(kI, 0x7fffff)) + root_half) - splat(1);
-  const X series = polynomial(f, -0.5F, 0.333333317F, -0.25000821F, 0.200012269F, -0.166233573F, 0.14201758F, -0.131601824F,
-                              0.12761577F, -0.0763449641F);
+  const X series = polynomial(f, -0.5F, 0.333333317F, -0.25000821F, 0.200012269F, -0.166233573F, 0.14201758F,
+                              -0.131601824F, 0.12761577F, -0.0763449641F);
   X y = mul_add(n, splat(kLn2High), mul_add(f * f, series, n * splat(kLn2Low)) + f);
   y = choose(x < splat(kInfinity), y, x);
   y = choose(is_equal(x, hn::Zero(kF)), splat(-kInfinity), y);
@@ -112,8 +116,10 @@ HWY_INLINE X tanh(X x) {
 template <class X>
 HWY_INLINE X erf(X x) {
   const X a = lowered_to(magnitude(x), splat(4));
-  const X near_zero = mul_add(a, polynomial(a * a, 0.128379166F, -0.376126258F, 0.112835852F, -0.0268538127F, 0.00518832895F,
-                                               -0.00080102036F, 7.85389176e-05F), a);
+  const X near_zero = mul_add(a,
+                              polynomial(a * a, 0.128379166F, -0.376126258F, 0.112835852F, -0.0268538127F,
+                                         0.00518832895F, -0.00080102036F, 7.85389176e-05F),
+                              a);
   const X log_erfc = polynomial(a - splat(1), -1.84960552F, -2.63896682F, -0.843118336F, -0.0415006883F, 0.00989089203F,
                                 -0.0018261633F, 0.000185574027F);
   return with_sign_of(choose(a < splat(1), near_zero, splat(1) - Decay<X>::of(log_erfc).value()), x);
@@ -132,7 +138,9 @@ HWY_INLINE X gated(X x, const Decay<X>& e) {
 }
 
 template <class X>
-HWY_INLINE X silu(X x) { return gated(x, Decay<X>::of(minus_abs(x))); }
+HWY_INLINE X silu(X x) {
+  return gated(x, Decay<X>::of(minus_abs(x)));
+}
 
 template <class X>
 HWY_INLINE X softplus(X x) {
@@ -160,8 +168,9 @@ HWY_INLINE X gelu(X x) {
   const X z = a * minus_half;
   const Exponent<64, X> exponent(z);
   // The tail magnifies the rounding of z a hundredfold, so the product goes into the remainder unrounded.
-  const X r = HWY_NATIVE_FMA ? neg_mul_add(exponent.n, splat(kLn2Low), mul_add(a, minus_half, exponent.n * splat(-kLn2High)))
-                             : exponent.remainder(z) + product_error(a, minus_half, z);
+  const X r = HWY_NATIVE_FMA
+                  ? neg_mul_add(exponent.n, splat(kLn2Low), mul_add(a, minus_half, exponent.n * splat(-kLn2High)))
+                  : exponent.remainder(z) + product_error(a, minus_half, z);
   const Decay<X> density(exponent, r);
   const X mills = polynomial(a, 0.5F, 0.437594985F, 0.182690145F, 0.0404418126F, 0.00408560141F) /
                   polynomial(a, 1.0F, 1.67307481F, 1.20029693F, 0.468024973F, 0.10137917F, 0.0102409615F);
@@ -179,7 +188,8 @@ HWY_INLINE X gelu_tanh(X x) {
   const X square = a * a;
   const X cubic = square * high(kCubic);
   const X slope = cubic + high(kLinear);
-  const X slope_error = (lowered_to(cubic, high(kLinear)) - slope) + raised_to(cubic, high(kLinear)) + product_error(square, high(kCubic), cubic) +
+  const X slope_error = (lowered_to(cubic, high(kLinear)) - slope) + raised_to(cubic, high(kLinear)) +
+                        product_error(square, high(kCubic), cubic) +
                         mul_add(product_error(a, a, square), high(kCubic), mul_add(square, low(kCubic), low(kLinear)));
   const X z = a * slope;
   const Exponent<64, X> exponent(z);

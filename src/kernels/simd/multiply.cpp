@@ -63,7 +63,8 @@ struct Tile {
   }
 
   // The rows are given by their ends, so that one counter both indexes and ends the loop.
-  HWY_INLINE void accumulate(const float* const (&ends)[kRows], int64_t depth, const float*& b, uintptr_t& prefetch, int64_t prefetch_step) {
+  HWY_INLINE void accumulate(const float* const (&ends)[kRows], int64_t depth, const float*& b, uintptr_t& prefetch,
+                             int64_t prefetch_step) {
     constexpr int kWidth = kVectors * kLanes;
     int64_t k = -depth;
     for (; k % 4 != 0; ++k, b += kWidth) step(ends, k, b);
@@ -86,8 +87,10 @@ struct Tile {
         if (v == kVectors - 1) advance(to.addend, to.addend_stride);
       });
     }
-    if (pass.has_low) for_each_sum([low = splat(pass.low)](V& sum, int) ORTOLAN_INLINE_LAMBDA { sum = at_least(sum, low); });
-    if (pass.has_high) for_each_sum([high = splat(pass.high)](V& sum, int) ORTOLAN_INLINE_LAMBDA { sum = at_most(sum, high); });
+    if (pass.has_low)
+      for_each_sum([low = splat(pass.low)](V& sum, int) ORTOLAN_INLINE_LAMBDA { sum = at_least(sum, low); });
+    if (pass.has_high)
+      for_each_sum([high = splat(pass.high)](V& sum, int) ORTOLAN_INLINE_LAMBDA { sum = at_most(sum, high); });
     for_each_sum([&](V& sum, int v) ORTOLAN_INLINE_LAMBDA {
       store(sum, to.c + v * kLanes);
       if (v == kVectors - 1) advance(to.c, to.c_stride);
@@ -111,7 +114,8 @@ HWY_NOINLINE void tiles(Pass& pass, int64_t first_row, int64_t count, const Dest
     const float* const panel = pass.b + repeat * pass.b_step;
     const float* const bias = pass.bias + repeat * pass.bias_step;
     int64_t a_offset = repeat * pass.a_step + first_row * pass.a_stride;
-    Destination to = {origin.c + repeat * pass.c_step, origin.c_stride, origin.addend ? origin.addend + repeat * pass.c_step : nullptr, origin.addend_stride};
+    Destination to = {origin.c + repeat * pass.c_step, origin.c_stride,
+                      origin.addend ? origin.addend + repeat * pass.c_step : nullptr, origin.addend_stride};
     for (int64_t left = count; left > 0; --left, a_offset += kRows * pass.a_stride) {
       Tile<kRows, kVectors> tile;
       tile.for_each_sum([&](V& sum, int v) ORTOLAN_INLINE_LAMBDA { sum = load(bias + v * kLanes); });
@@ -122,7 +126,8 @@ HWY_NOINLINE void tiles(Pass& pass, int64_t first_row, int64_t count, const Dest
         hide(a_offset);
         if (kHasTaps && pass.a_table != nullptr) {
           const float* const* entry = pass.a_table + a_offset + tap;
-          ORTOLAN_UNROLL for (int r = 0; r < kRows; ++r) ends[r] = entry[r * pass.a_stride] + (pass.first_k + pass.depth);
+          ORTOLAN_UNROLL for (int r = 0; r < kRows; ++r) ends[r] =
+              entry[r * pass.a_stride] + (pass.first_k + pass.depth);
         } else {
           ends[0] = pass.a + a_offset + tap * pass.tap_stride + pass.depth;
           ORTOLAN_UNROLL for (int r = 1; r < kRows; ++r) ends[r] = ends[r - 1] + pass.a_stride;
@@ -132,7 +137,8 @@ HWY_NOINLINE void tiles(Pass& pass, int64_t first_row, int64_t count, const Dest
       } while (kHasTaps && ++tap < pass.taps);
       tile.finish(pass, to);
     }
-    if (repeat + 1 < pass.repeats && pass.prefetch_step != 0) prefetch = pass.prefetch + (repeat + 1) * pass.b_step * sizeof(float);
+    if (repeat + 1 < pass.repeats && pass.prefetch_step != 0)
+      prefetch = pass.prefetch + (repeat + 1) * pass.b_step * sizeof(float);
   }
   pass.prefetch = pass.repeats == 1 ? prefetch : pass.prefetch;
 }
@@ -140,26 +146,32 @@ HWY_NOINLINE void tiles(Pass& pass, int64_t first_row, int64_t count, const Dest
 using Tiles = void (*)(Pass&, int64_t, int64_t, const Destination&);
 
 template <int kVectors, bool kHasTaps>
-constexpr Tiles kByRows[kTileRows] = {tiles<1, kVectors, kHasTaps>, tiles<2, kVectors, kHasTaps>, tiles<3, kVectors, kHasTaps>,
-                                      tiles<4, kVectors, kHasTaps>, tiles<5, kVectors, kHasTaps>, tiles<6, kVectors, kHasTaps>};
+constexpr Tiles kByRows[kTileRows] = {tiles<1, kVectors, kHasTaps>, tiles<2, kVectors, kHasTaps>,
+                                      tiles<3, kVectors, kHasTaps>, tiles<4, kVectors, kHasTaps>,
+                                      tiles<5, kVectors, kHasTaps>, tiles<6, kVectors, kHasTaps>};
 
 template <bool kHasTaps>
-constexpr const Tiles* kByVectors[] = {kByRows<1, kHasTaps>, kByRows<2, kHasTaps>, kByRows<smaller(3, kPanelVectors), kHasTaps>,
-                                       kByRows<kPanelVectors, kHasTaps>};
+constexpr const Tiles* kByVectors[] = {kByRows<1, kHasTaps>, kByRows<2, kHasTaps>,
+                                       kByRows<smaller(3, kPanelVectors), kHasTaps>, kByRows<kPanelVectors, kHasTaps>};
 
-HWY_INLINE void copy_rows(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
+HWY_INLINE void copy_rows(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+                          int64_t to_stride) {
   const int64_t whole = columns / kLanes * kLanes;
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t i = 0; i < whole; i += kLanes) store(load(from + r * from_stride + i), to + r * to_stride + i);
-    store_first(load_first(from + r * from_stride + whole, columns - whole, hn::Zero(kF)), to + r * to_stride + whole, columns - whole);
+    store_first(load_first(from + r * from_stride + whole, columns - whole, hn::Zero(kF)), to + r * to_stride + whole,
+                columns - whole);
   }
 }
 
 // `count` tiles of `height` rows. Where the columns end within a vector, the tiles work on a copy.
-HWY_INLINE void run_tiles(Pass& pass, int64_t row, int64_t height, int64_t count, int64_t width, const Destination& origin) {
-  const Tiles run = (pass.a_table || pass.taps > 1 ? kByVectors<true> : kByVectors<false>)[parts_of(width, kLanes) - 1][height - 1];
+HWY_INLINE void run_tiles(Pass& pass, int64_t row, int64_t height, int64_t count, int64_t width,
+                          const Destination& origin) {
+  const Tiles run =
+      (pass.a_table || pass.taps > 1 ? kByVectors<true> : kByVectors<false>)[parts_of(width, kLanes) - 1][height - 1];
   const auto at = [&](int64_t r) {
-    return Destination{origin.c + r * origin.c_stride, origin.c_stride, origin.addend ? origin.addend + r * origin.addend_stride : nullptr, origin.addend_stride};
+    return Destination{origin.c + r * origin.c_stride, origin.c_stride,
+                       origin.addend ? origin.addend + r * origin.addend_stride : nullptr, origin.addend_stride};
   };
   if (width % kLanes == 0) return run(pass, row, count, at(row));
   alignas(64) float copy[kTileRows * kPanelWidth] = {};
@@ -177,24 +189,36 @@ bool is_resident(const Product& p) { return p.batches * p.taps * p.depth * p.col
 class Band {
  public:
   Band(const Product& product, int64_t first_row, int64_t rows, bool prefetches)
-      : p_(product), first_row_(first_row), tiles_(parts_of(rows, kTileRows)), height_(rows / tiles_), taller_(rows % tiles_), prefetches_(prefetches),
-        slice_k_(p_.depth > kSliceDepth ? parts_of(parts_of(p_.depth, parts_of(p_.depth, kSliceDepth)), 16) * 16 : larger(p_.depth, 1)),
-        slice_taps_(p_.taps * p_.depth <= kSliceDepth ? p_.taps : larger(kSliceDepth / p_.depth, 1)), whole_step_(prefetch_step(kPanelWidth)), b_(product.b) {}
+      : p_(product),
+        first_row_(first_row),
+        tiles_(parts_of(rows, kTileRows)),
+        height_(rows / tiles_),
+        taller_(rows % tiles_),
+        prefetches_(prefetches),
+        slice_k_(p_.depth > kSliceDepth ? parts_of(parts_of(p_.depth, parts_of(p_.depth, kSliceDepth)), 16) * 16
+                                        : larger(p_.depth, 1)),
+        slice_taps_(p_.taps * p_.depth <= kSliceDepth ? p_.taps : larger(kSliceDepth / p_.depth, 1)),
+        whole_step_(prefetch_step(kPanelWidth)),
+        b_(product.b) {}
 
   void run() {
     // Tiles of two heights would each go through all the repeated panels, which only a cached b can afford.
     const bool may_repeat = p_.taps * p_.depth <= kSliceDepth && (taller_ == 0 || p_.b_is_cached || is_resident(p_));
-    if (may_repeat && p_.batches > 1 && p_.columns <= kPanelWidth && p_.columns % kLanes == 0) return panel(0, 0, p_.batches, true);
+    if (may_repeat && p_.batches > 1 && p_.columns <= kPanelWidth && p_.columns % kLanes == 0)
+      return panel(0, 0, p_.batches, true);
     const int64_t whole = may_repeat ? p_.columns / kPanelWidth : 0;
     for (int64_t batch = 0; batch < p_.batches; ++batch) {
       if (whole > 0) panel(batch, 0, whole, false);
-      for (int64_t column = whole * kPanelWidth; column < p_.columns; column += kPanelWidth) panel(batch, column, 1, false);
+      for (int64_t column = whole * kPanelWidth; column < p_.columns; column += kPanelWidth)
+        panel(batch, column, 1, false);
     }
   }
 
  private:
   // The tiles of a pass share the work of fetching the next slice.
-  int64_t prefetch_step(int64_t width) const { return prefetches_ ? parts_of(width * 4, tiles_ * parts_of(width, 32)) : 0; }
+  int64_t prefetch_step(int64_t width) const {
+    return prefetches_ ? parts_of(width * 4, tiles_ * parts_of(width, 32)) : 0;
+  }
 
   void panel(int64_t batch, int64_t column, int64_t repeats, bool through_batch) {
     const Finish& finish = p_.finish;
@@ -206,7 +230,8 @@ class Band {
       for (int64_t i = 0; i < padded; ++i) short_bias[i] = i < width ? bias[i] : 0;
       bias = short_bias;
     }
-    Destination to = {p_.c + batch * p_.c_batch_stride + column, p_.c_stride, finish.addend ? finish.addend + column : nullptr, finish.addend_stride};
+    Destination to = {p_.c + batch * p_.c_batch_stride + column, p_.c_stride,
+                      finish.addend ? finish.addend + column : nullptr, finish.addend_stride};
     for (int64_t tap = 0; tap < p_.taps; tap += slice_taps_) {
       for (int64_t k = 0; k < larger(p_.depth, 1); k += slice_k_) {
         const int64_t taps = smaller(slice_taps_, p_.taps - tap);
@@ -216,12 +241,25 @@ class Band {
         const int64_t lead = !prefetches_ ? 0 : tiles_ == 1 ? 1024 : larger(floats, 1024);
         const bool is_last = tap + taps == p_.taps && k + depth == p_.depth;
         Pass pass = {.a = p_.a_table ? nullptr : p_.a + batch * p_.a_batch_stride + tap * p_.tap_stride + k,
-                     .a_table = p_.a_table ? p_.a_table + tap : nullptr, .a_stride = p_.a_table ? p_.taps : p_.a_stride, .tap_stride = p_.tap_stride,
-                     .first_k = k, .depth = depth, .taps = taps, .b = b_, .bias = bias, .low = finish.low, .high = finish.high,
-                     .has_low = is_last && finish.low > -kInfinity, .has_high = is_last && finish.high < kInfinity,
-                     .prefetch = reinterpret_cast<uintptr_t>(b_) + lead * sizeof(float), .prefetch_step = padded == kPanelWidth ? whole_step_ : prefetch_step(padded),
-                     .repeats = repeats, .a_step = through_batch ? p_.a_batch_stride : 0, .b_step = floats,
-                     .bias_step = through_batch || !finish.bias ? 0 : kPanelWidth, .c_step = through_batch ? p_.c_batch_stride : kPanelWidth};
+                     .a_table = p_.a_table ? p_.a_table + tap : nullptr,
+                     .a_stride = p_.a_table ? p_.taps : p_.a_stride,
+                     .tap_stride = p_.tap_stride,
+                     .first_k = k,
+                     .depth = depth,
+                     .taps = taps,
+                     .b = b_,
+                     .bias = bias,
+                     .low = finish.low,
+                     .high = finish.high,
+                     .has_low = is_last && finish.low > -kInfinity,
+                     .has_high = is_last && finish.high < kInfinity,
+                     .prefetch = reinterpret_cast<uintptr_t>(b_) + lead * sizeof(float),
+                     .prefetch_step = padded == kPanelWidth ? whole_step_ : prefetch_step(padded),
+                     .repeats = repeats,
+                     .a_step = through_batch ? p_.a_batch_stride : 0,
+                     .b_step = floats,
+                     .bias_step = through_batch || !finish.bias ? 0 : kPanelWidth,
+                     .c_step = through_batch ? p_.c_batch_stride : kPanelWidth};
         if (taller_ > 0) run_tiles(pass, first_row_, height_ + 1, taller_, width, to);
         run_tiles(pass, first_row_ + taller_ * (height_ + 1), height_, tiles_ - taller_, width, to);
         b_ += repeats * floats;
@@ -250,7 +288,9 @@ class Band {
 void multiply(const Product& product) {
   if (product.rows == 0) return;
   // With a small b, bands of rows that stay in the first-level cache write c in nearly the order of memory.
-  const int64_t band = !is_resident(product) ? product.rows : product.taps * product.depth <= 96 ? 8 * kTileRows : 4 * kTileRows;
+  const int64_t band = !is_resident(product)                ? product.rows
+                       : product.taps * product.depth <= 96 ? 8 * kTileRows
+                                                            : 4 * kTileRows;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     rows = product.rows - first < 2 * band ? product.rows - first : band;
     Band(product, first, rows, first == 0 && !product.b_is_cached).run();

@@ -18,7 +18,8 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* from, int64_t stride) {
     return load_bytes(d, from);
   } else {
     const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, from + hn::MaxLanes(half) * stride, stride), load_blocks(half, from, stride));
+    return hn::Combine(d, load_blocks(half, from + hn::MaxLanes(half) * stride, stride),
+                       load_blocks(half, from, stride));
   }
 }
 
@@ -40,7 +41,8 @@ HWY_INLINE void transpose_block(D d, const uint8_t* from, int64_t stride, float*
 }
 
 template <class D>
-void transpose_blocks(D d, const uint8_t* from, int64_t stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
+void transpose_blocks(D d, const uint8_t* from, int64_t stride, float* to, int64_t to_stride, int64_t rows,
+                      int64_t columns) {
   for_each_vector<hn::MaxLanes(D())>(columns, [&](int64_t column) ORTOLAN_INLINE_LAMBDA {
     for_each_vector<4>(rows, [&](int64_t row) ORTOLAN_INLINE_LAMBDA {
       transpose_block(d, from + column * stride + row * kSize, stride, to + row * to_stride + column, to_stride);
@@ -48,7 +50,8 @@ void transpose_blocks(D d, const uint8_t* from, int64_t stride, float* to, int64
   });
 }
 
-void gather(const uint8_t* from, int64_t row_stride, int64_t column_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
+void gather(const uint8_t* from, int64_t row_stride, int64_t column_stride, float* to, int64_t to_stride, int64_t rows,
+            int64_t columns) {
   const auto one = [&](int64_t row, int64_t column) ORTOLAN_INLINE_LAMBDA {
     __builtin_memcpy(to + row * to_stride + column, from + (row * row_stride + column * column_stride) * kSize, kSize);
   };
@@ -66,11 +69,13 @@ void gather(const uint8_t* from, int64_t row_stride, int64_t column_stride, floa
 
 }  // namespace
 
-void transpose(const void* source, int64_t source_stride, void* out, int64_t out_stride, int64_t rows, int64_t columns) {
+void transpose(const void* source, int64_t source_stride, void* out, int64_t out_stride, int64_t rows,
+               int64_t columns) {
   const auto* from = static_cast<const uint8_t*>(source);
   auto* to = static_cast<float*>(out);
   if (rows < 4 || columns < 4) return gather(from, 1, source_stride, to, out_stride, rows, columns);
-  if (columns < kLanes) return transpose_blocks(hn::FixedTag<float, 4>(), from, source_stride * kSize, to, out_stride, rows, columns);
+  if (columns < kLanes)
+    return transpose_blocks(hn::FixedTag<float, 4>(), from, source_stride * kSize, to, out_stride, rows, columns);
   transpose_blocks(kF, from, source_stride * kSize, to, out_stride, rows, columns);
 }
 
@@ -85,7 +90,8 @@ void pack(const void* source, int64_t depth, int64_t columns, int64_t depth_stri
       for (int64_t panel = 0; panel < column; panel += kPanelWidth) {
         for (int64_t k = band; k < smaller(band + kBand, depth); ++k) {
           ORTOLAN_UNROLL for (int i = 0; i < kPanelWidth; i += kLanes) {
-            store(load_bytes(kF, from + (k * depth_stride + panel + i) * kSize), out + panel * depth + k * kPanelWidth + i);
+            store(load_bytes(kF, from + (k * depth_stride + panel + i) * kSize),
+                  out + panel * depth + k * kPanelWidth + i);
           }
         }
       }
@@ -99,7 +105,9 @@ void pack(const void* source, int64_t depth, int64_t columns, int64_t depth_stri
     for (int64_t k = 0; k < depth && width < padded; ++k) store(hn::Zero(kF), to + (k + 1) * padded - kLanes);
     if (column_stride == 1 && width >= kLanes) {
       for (int64_t k = 0; k < depth; ++k) {
-        for_each_vector(width, [&](int64_t i) { store(load_bytes(kF, panel + (k * depth_stride + i) * kSize), to + k * padded + i); });
+        for_each_vector(width, [&](int64_t i) {
+          store(load_bytes(kF, panel + (k * depth_stride + i) * kSize), to + k * padded + i);
+        });
       }
     } else if (depth_stride == 1) {
       transpose(panel, column_stride, to, padded, depth, width);

@@ -42,7 +42,8 @@ HWY_INLINE double sum_of(int64_t count, const Term& term) {
   for (int64_t begin = 0; begin < count; begin += kTermsPerSum) {
     V sums[kChains];
     ORTOLAN_UNROLL for (V& sum : sums) sum = hn::Zero(kF);
-    sweep<kChains>(begin, smaller(begin + kTermsPerSum, count), [&](auto lanes, int chain) ORTOLAN_INLINE_LAMBDA { sums[chain] += term(lanes); });
+    sweep<kChains>(begin, smaller(begin + kTermsPerSum, count),
+                   [&](auto lanes, int chain) ORTOLAN_INLINE_LAMBDA { sums[chain] += term(lanes); });
     ORTOLAN_UNROLL for (int chain = 1; chain < kChains; ++chain) sums[0] += sums[chain];
     total += hn::ReduceSum(kF, sums[0]);
   }
@@ -54,7 +55,9 @@ HWY_INLINE double sum_of(const float* x, int64_t count) {
 }
 
 template <Reduction kKind>
-constexpr float kNeutral = kKind == Reduction::Sum ? 0 : kKind == Reduction::Max ? -kInfinity : kInfinity;
+constexpr float kNeutral = kKind == Reduction::Sum   ? 0
+                           : kKind == Reduction::Max ? -kInfinity
+                                                     : kInfinity;
 
 template <Reduction kKind>
 HWY_INLINE V merge(V a, V b) {
@@ -65,7 +68,9 @@ template <Reduction kKind>
 float extreme_of(const float* x, int64_t count) {
   const V neutral = splat(kNeutral<kKind>);
   V best[4] = {neutral, neutral, neutral, neutral};
-  sweep<4>(0, count, [&](auto lanes, int chain) ORTOLAN_INLINE_LAMBDA { best[chain] = merge<kKind>(best[chain], lanes.read(x, neutral)); });
+  sweep<4>(0, count, [&](auto lanes, int chain) ORTOLAN_INLINE_LAMBDA {
+    best[chain] = merge<kKind>(best[chain], lanes.read(x, neutral));
+  });
   const V all = merge<kKind>(merge<kKind>(best[0], best[1]), merge<kKind>(best[2], best[3]));
   if (!hn::AllFalse(kF, hn::IsNaN(all))) return __builtin_nanf("");
   return kKind == Reduction::Max ? hn::ReduceMax(kF, all) : hn::ReduceMin(kF, all);
@@ -84,14 +89,17 @@ void columns_of(const float* x, int64_t stride, int64_t rows, int64_t columns, f
       float* upper = out + column;
       columns_of<kKind>(x + column, stride, rows / 2, width, upper);
       columns_of<kKind>(x + column + rows / 2 * stride, stride, rows - rows / 2, width, lower);
-      sweep<1>(0, width, [&](auto lanes, int) { lanes.write(merge<kKind>(lanes.read(upper, neutral), lanes.read(lower, neutral)), upper); });
+      sweep<1>(0, width, [&](auto lanes, int) {
+        lanes.write(merge<kKind>(lanes.read(upper, neutral), lanes.read(lower, neutral)), upper);
+      });
     }
     return;
   }
   for (int64_t band = 0; band < larger(rows, 1); band += kBand) {
     sweep<1>(0, columns, [&](auto lanes, int) ORTOLAN_INLINE_LAMBDA {
       V result = neutral;
-      for (int64_t row = band; row < smaller(band + kBand, rows); ++row) result = merge<kKind>(result, lanes.read(x + row * stride, neutral));
+      for (int64_t row = band; row < smaller(band + kBand, rows); ++row)
+        result = merge<kKind>(result, lanes.read(x + row * stride, neutral));
       lanes.write(band == 0 ? result : merge<kKind>(result, lanes.read(out, neutral)), out);
     });
   }
@@ -181,7 +189,8 @@ Moments moments(const float* x, int64_t count, bool centred) {
   return {mean, static_cast<float>(remainder), variance < 0 ? 0 : variance};
 }
 
-void normalize(const float* x, const Moments& moments, float factor, const float* scale, const float* bias, int64_t count, float* out) {
+void normalize(const float* x, const Moments& moments, float factor, const float* scale, const float* bias,
+               int64_t count, float* out) {
   const V mean = splat(moments.mean);
   const V remainder = splat(moments.mean_remainder);
   sweep<2>(0, count, [&](auto lanes, int) ORTOLAN_INLINE_LAMBDA {

@@ -5,7 +5,8 @@ namespace {
 
 enum class Kind { Depthwise, Max, Sum };
 
-// kPixels outputs of all channels. Each input vector is loaded once per window row, and serves every output that it reaches.
+// kPixels outputs of all channels. Each input vector is loaded once per window row, and serves every output that it
+// reaches.
 template <Kind kKind, int kWidth, int kStride, int kPixels, bool kAtEdge, class D>
 HWY_NOINLINE void block(const Sliding& s, int64_t pixel) {
   constexpr D d;
@@ -16,7 +17,8 @@ HWY_NOINLINE void block(const Sliding& s, int64_t pixel) {
   const int64_t out_step = s.out_step;
   float* const out = s.out + pixel * out_step;
   for_each_vector<hn::MaxLanes(d)>(channels, [&](int64_t c) ORTOLAN_INLINE_LAMBDA {
-    const Vector start = s.finish.bias ? hn::LoadU(d, s.finish.bias + c) : hn::Set(d, kKind == Kind::Max ? -kInfinity : 0.0F);
+    const Vector start =
+        s.finish.bias ? hn::LoadU(d, s.finish.bias + c) : hn::Set(d, kKind == Kind::Max ? -kInfinity : 0.0F);
     Vector sums[kPixels];
     ORTOLAN_UNROLL for (Vector& sum : sums) sum = start;
     for (const WindowRow* row = s.rows; row != s.rows + s.row_count; ++row) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// This folder is compiled once per instruction set, into the namespace ORTOLAN_TARGET. It calls nothing from the standard
-// library that could be emitted out of line: the linker might hand that copy to code that runs on any processor.
+// This folder is compiled once per instruction set, into the namespace ORTOLAN_TARGET. It calls nothing from the
+// standard library that could be emitted out of line: the linker might hand that copy to code that runs on any
+// processor.
 
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
@@ -31,7 +32,8 @@ HWY_INLINE V splat(float value) { return hn::Set(kF, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kF, from); }
 HWY_INLINE void store(V value, float* to) { hn::StoreU(value, kF, to); }
 
-// sum += a * b. Left to choose among x86's three forms of this, GCC shuffles a full tile's sums and spills some: a tenth slower.
+// sum += a * b. Left to choose among x86's three forms of this, GCC shuffles a full tile's sums and spills some: a
+// tenth slower.
 template <class Vector>
 HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
 #if HWY_ARCH_X86 && HWY_NATIVE_FMA
@@ -83,11 +85,13 @@ void transpose(const void* source, int64_t source_stride, void* out, int64_t out
 void depthwise(const Sliding& sliding);
 void max_pool(const Sliding& sliding);
 void sum_pool(const Sliding& sliding);
-bool winograd_input(WinogradForm form, const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
-void winograd_output(WinogradForm form, const float* points, int64_t point_stride, int64_t channels, const WinogradTile& tile);
+bool winograd_input(WinogradForm form, const float* const* pixels, int64_t channels, float* points,
+                    int64_t point_stride);
+void winograd_output(WinogradForm form, const float* points, int64_t point_stride, int64_t channels,
+                     const WinogradTile& tile);
 void combine(const float* const* sources, const float* factors, int terms, int64_t count, float* out);
-void run_program(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns, float* out,
-                 int64_t out_stride);
+void run_program(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns,
+                 float* out, int64_t out_stride);
 float reduce_row(Reduction reduction, const float* x, int64_t count);
 void reduce_columns(Reduction reduction, const float* x, int64_t stride, int64_t rows, int64_t columns, float* out);
 float scale_and_max(const float* x, float scale, const float* bias, int64_t count, float* out);
@@ -95,6 +99,7 @@ int64_t length_above(const float* x, float bound, int64_t count);
 float exp_and_sum(const float* x, float largest, int64_t count, float* out);
 void affine(const float* x, float scale, float offset, int64_t count, float* out);
 Moments moments(const float* x, int64_t count, bool centred);
-void normalize(const float* x, const Moments& moments, float factor, const float* scale, const float* bias, int64_t count, float* out);
+void normalize(const float* x, const Moments& moments, float factor, const float* scale, const float* bias,
+               int64_t count, float* out);
 
 }  // namespace ortolan::engine::ORTOLAN_TARGET

@@ -111,7 +111,8 @@ void output_tile(const float* in, int64_t point_stride, int64_t channels, const 
         half[column][0] = load(in + column * point_stride + c);
       } else {
         V points[kPoints];
-        ORTOLAN_UNROLL for (int row = 0; row < kPoints; ++row) points[row] = load(in + (row * kPoints + column) * point_stride + c);
+        ORTOLAN_UNROLL for (int row = 0; row < kPoints; ++row) points[row] =
+            load(in + (row * kPoints + column) * point_stride + c);
         from_points<kS>(points, half[column]);
       }
     }
@@ -126,7 +127,8 @@ void output_tile(const float* in, int64_t point_stride, int64_t channels, const 
         if (column >= tile.columns) break;
         float* to = tile.out + row * tile.row_stride + column * tile.column_stride + c;
         V result = y[column] + bias;
-        if (finish.addend) result += load(finish.addend + row * tile.addend_row_stride + column * finish.addend_stride + c);
+        if (finish.addend)
+          result += load(finish.addend + row * tile.addend_row_stride + column * finish.addend_stride + c);
         result = clamp(result, splat(finish.low), splat(finish.high));
         // The last vector overlaps finished lanes, whose addend may be gone.
         if (HWY_UNLIKELY(c < next)) result = hn::IfThenElse(hn::FirstN(kF, next - c), load(to), result);
@@ -138,17 +140,20 @@ void output_tile(const float* in, int64_t point_stride, int64_t channels, const 
 
 }  // namespace
 
-bool winograd_input(WinogradForm form, const float* const* pixels, int64_t channels, float* points, int64_t point_stride) {
+bool winograd_input(WinogradForm form, const float* const* pixels, int64_t channels, float* points,
+                    int64_t point_stride) {
   using enum WinogradForm;
-  constexpr decltype(&input_tile<Square2x3>) kByForm[] = {input_tile<Square2x3>, input_tile<Square4x3>, input_tile<Square2x5>,
-                                                          input_tile<Line4x3>, input_tile<Line4x4>};
+  constexpr decltype(&input_tile<Square2x3>) kByForm[] = {
+      input_tile<Square2x3>, input_tile<Square4x3>, input_tile<Square2x5>, input_tile<Line4x3>, input_tile<Line4x4>};
   return kByForm[static_cast<int>(form)](pixels, channels, points, point_stride);
 }
 
-void winograd_output(WinogradForm form, const float* points, int64_t point_stride, int64_t channels, const WinogradTile& tile) {
+void winograd_output(WinogradForm form, const float* points, int64_t point_stride, int64_t channels,
+                     const WinogradTile& tile) {
   using enum WinogradForm;
-  constexpr decltype(&output_tile<Square2x3>) kByForm[] = {output_tile<Square2x3>, output_tile<Square4x3>, output_tile<Square2x5>,
-                                                           output_tile<Line4x3>, output_tile<Line4x4>};
+  constexpr decltype(&output_tile<Square2x3>) kByForm[] = {output_tile<Square2x3>, output_tile<Square4x3>,
+                                                           output_tile<Square2x5>, output_tile<Line4x3>,
+                                                           output_tile<Line4x4>};
   kByForm[static_cast<int>(form)](points, point_stride, channels, tile);
 }
 

@@ -37,12 +37,16 @@ void run_direct(const ConvolutionJob& job, int64_t groups, Execution& node) {
   blocking.run(node.team, [&](const Blocking::Block& block, int member) {
     const int64_t channel = block.batch * job.output_channels + block.columns.begin;
     float* out = job.output.at(block.rows.begin) + channel;
-    direct.compute(job.window, {job.input.data + block.batch * job.input_channels, job.input.stride}, block.rows,
-                   {.columns = block.columns.size(),
-                    .b = job.weights + block.batch * packed_floats(depth, job.output_channels) + block.columns.begin * depth,
-                    .c = out, .c_stride = job.output.stride, .finish = job.epilogue.finish(block.rows.begin, channel)},
-                   member);
-    job.epilogue.run_program(out, job.output.stride, block.rows.begin, block.rows.size(), {channel, channel + block.columns.size()});
+    direct.compute(
+        job.window, {job.input.data + block.batch * job.input_channels, job.input.stride}, block.rows,
+        {.columns = block.columns.size(),
+         .b = job.weights + block.batch * packed_floats(depth, job.output_channels) + block.columns.begin * depth,
+         .c = out,
+         .c_stride = job.output.stride,
+         .finish = job.epilogue.finish(block.rows.begin, channel)},
+        member);
+    job.epilogue.run_program(out, job.output.stride, block.rows.begin, block.rows.size(),
+                             {channel, channel + block.columns.size()});
   });
   node.method = "direct";
   node.operations = blocking.operations();
@@ -56,9 +60,14 @@ void Conv::infer_shapes(Inference& node) const {
   const Dims& x = node.shape(0);
   const Dims& filter = node.shape(1);
   node.out().shape = window.output_shape(x, filter[0], Dims(filter.begin() + 2, filter.end()));
-  check(!differ(x[1], filter[1] * groups), "the input has {} channels, but weights of the shape {} in {} group(s) need {}", x[1], filter, groups, filter[1] * groups);
-  check(!filter[0].is_constant() || filter[0].value() % groups == 0, "{} output channels do not divide into {} groups", filter[0], groups);
-  if (node.has(2)) check(!differ(node.shape(2)[0], filter[0]), "the bias has {} entries, but there are {} output channels", node.shape(2)[0], filter[0]);
+  check(!differ(x[1], filter[1] * groups),
+        "the input has {} channels, but weights of the shape {} in {} group(s) need {}", x[1], filter, groups,
+        filter[1] * groups);
+  check(!filter[0].is_constant() || filter[0].value() % groups == 0, "{} output channels do not divide into {} groups",
+        filter[0], groups);
+  if (node.has(2))
+    check(!differ(node.shape(2)[0], filter[0]), "the bias has {} entries, but there are {} output channels",
+          node.shape(2)[0], filter[0]);
   check_epilogue(node);
 }
 
@@ -74,17 +83,21 @@ void Conv::arrange(Arrangement& node) const {
 }
 
 int64_t Conv::packed_size(const Shape& filter) const {
-  return is_depthwise(filter) ? element_count(filter) : groups * packed_floats(element_count(filter, 1), filter[0] / groups);
+  return is_depthwise(filter) ? element_count(filter)
+                              : groups * packed_floats(element_count(filter, 1), filter[0] / groups);
 }
 
 void Conv::pack(const Tensor& filter, float* packed) const {
   if (is_depthwise(filter.shape)) {
     Team alone(1);
-    const Tensor by_tap = {ElementType::Float, filter.shape, dense_strides(filter.shape, with_innermost(filter.rank(), 0)), reinterpret_cast<std::byte*>(packed)};
+    const Tensor by_tap = {ElementType::Float, filter.shape,
+                           dense_strides(filter.shape, with_innermost(filter.rank(), 0)),
+                           reinterpret_cast<std::byte*>(packed)};
     return engine::copy(filter, by_tap, alone);
   }
   const int64_t outputs = filter.shape[0] / groups;
-  for (int64_t group = 0; group < groups; ++group) pack_filter(filter.slice(0, group * outputs, outputs), packed + group * (packed_size(filter.shape) / groups));
+  for (int64_t group = 0; group < groups; ++group)
+    pack_filter(filter.slice(0, group * outputs, outputs), packed + group * (packed_size(filter.shape) / groups));
 }
 
 std::optional<Packing> Conv::packing(const Inference& node) const {
@@ -101,7 +114,8 @@ void Conv::run(Execution& node) const {
   const Window resolved = window.resolve(node.in(0).shape, node.out().shape, filter.shape.data() + 2);
   const BoundEpilogue epilogue(*this, node, 1, node.has(2) ? node.in(2).as<float>() : nullptr);
   const int64_t outputs = is_depthwise(filter.shape) ? groups : filter.shape[0] / groups;
-  const ConvolutionJob job = {resolved, Pixels::of(node.in(0)), filter.shape[1], Pixels::of(node.out()), outputs, weights, epilogue};
+  const ConvolutionJob job = {
+      resolved, Pixels::of(node.in(0)), filter.shape[1], Pixels::of(node.out()), outputs, weights, epilogue};
   if (is_depthwise(filter.shape)) return run_depthwise(job, node);
   const std::optional<WinogradForm> form = groups == 1 && filter.packed ? choose_winograd(job) : std::nullopt;
   if (form) return run_winograd(*form, winograd_->get(*form, job, node.team), job, node);
@@ -110,13 +124,18 @@ void Conv::run(Execution& node) const {
 
 int64_t group_count(const Lowering& node) {
   const int64_t groups = node.integer("group", 1);
-  check(groups >= 1 && groups <= limits::kWindowAttribute, ErrorCode::InvalidGraph, "group is {}, but must be from 1 to {}", groups, limits::kWindowAttribute);
+  check(groups >= 1 && groups <= limits::kWindowAttribute, ErrorCode::InvalidGraph,
+        "group is {}, but must be from 1 to {}", groups, limits::kWindowAttribute);
   return groups;
 }
 
 OperatorEntries conv_operators() {
   static constexpr OperatorEntry kEntries[] = {
-      {"Conv", 2, 3, [](Lowering& node) { node.finish(std::make_shared<Conv>(WindowAttributes(node), group_count(node)), {node.input(0), node.input(1), node.input(2)}); }},
+      {"Conv", 2, 3,
+       [](Lowering& node) {
+         node.finish(std::make_shared<Conv>(WindowAttributes(node), group_count(node)),
+                     {node.input(0), node.input(1), node.input(2)});
+       }},
   };
   return kEntries;
 }

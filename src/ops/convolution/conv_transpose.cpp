@@ -8,14 +8,15 @@
 #include "ops/linear/blocking.h"
 #include "ops/registry.h"
 
-// The outputs that share a remainder modulo the stride, a phase, are reached by the same few taps. Each phase is therefore an
-// ordinary convolution of stride 1, and nothing is multiplied by an inserted zero or added up in memory.
+// The outputs that share a remainder modulo the stride, a phase, are reached by the same few taps. Each phase is
+// therefore an ordinary convolution of stride 1, and nothing is multiplied by an inserted zero or added up in memory.
 namespace ortolan::engine {
 namespace {
 
 // Taps that are `period` apart reach the same phase. They form a class, named by its first tap.
 struct TapClasses {
-  TapClasses(const WindowAttributes& window, const Shape& filter, int64_t groups) : inputs(filter[0] / groups), outputs(filter[1]) {
+  TapClasses(const WindowAttributes& window, const Shape& filter, int64_t groups)
+      : inputs(filter[0] / groups), outputs(filter[1]) {
     for (size_t axis = 0; axis + 2 < filter.size(); ++axis) {
       kernel.push_back(filter[axis + 2]);
       periods.push_back(window.stride(axis) / std::gcd(window.stride(axis), window.dilation(axis)));
@@ -31,7 +32,8 @@ struct TapClasses {
     int64_t before = 0;
     int64_t outer = 1;
     for (size_t axis = 0; axis < kernel.size(); ++axis) {
-      const int64_t earlier = first[axis] * (kernel[axis] / periods[axis]) + std::min(first[axis], kernel[axis] % periods[axis]);
+      const int64_t earlier =
+          first[axis] * (kernel[axis] / periods[axis]) + std::min(first[axis], kernel[axis] % periods[axis]);
       before += outer * earlier * element_count(kernel, axis + 1);
       outer *= taps(axis, first[axis]);
     }
@@ -71,8 +73,13 @@ struct Phase {
 class ConvTranspose final : public Contraction {
  public:
   explicit ConvTranspose(const Lowering& node)
-      : Contraction("ConvTranspose", 3), window_(node), groups_(group_count(node)), extra_(node.list("output_padding")), sizes_(node.list("output_shape")) {
-    check(std::ranges::all_of(extra_, [](int64_t v) { return v >= 0 && v <= limits::kWindowAttribute; }), "output_padding is {}, which is out of range", extra_);
+      : Contraction("ConvTranspose", 3),
+        window_(node),
+        groups_(group_count(node)),
+        extra_(node.list("output_padding")),
+        sizes_(node.list("output_shape")) {
+    check(std::ranges::all_of(extra_, [](int64_t v) { return v >= 0 && v <= limits::kWindowAttribute; }),
+          "output_padding is {}, which is out of range", extra_);
   }
 
   void infer_shapes(Inference& node) const override {
@@ -82,12 +89,17 @@ class ConvTranspose final : public Contraction {
     const Dims& filter = node.shape(1);
     const size_t rank = filter.size() - 2;
     window_.check_against(x, Dims(filter.begin() + 2, filter.end()));
-    check(!differ(x[1], filter[0]), "the input has {} channels, but weights of the shape {} need {}", x[1], filter, filter[0]);
-    check(!filter[0].is_constant() || filter[0].value() % groups_ == 0, "{} input channels do not divide into {} groups", filter[0], groups_);
+    check(!differ(x[1], filter[0]), "the input has {} channels, but weights of the shape {} need {}", x[1], filter,
+          filter[0]);
+    check(!filter[0].is_constant() || filter[0].value() % groups_ == 0,
+          "{} input channels do not divide into {} groups", filter[0], groups_);
     check(extra_.empty() || extra_.size() == rank, "output_padding is {}, but must have {} entries", extra_, rank);
-    check(sizes_.empty() || sizes_.size() == rank || sizes_.size() == rank + 2, "output_shape is {}, but must have {} entries", sizes_, rank);
+    check(sizes_.empty() || sizes_.size() == rank || sizes_.size() == rank + 2,
+          "output_shape is {}, but must have {} entries", sizes_, rank);
     Dims shape = {x[0], filter[1] * groups_};
-    if (node.has(2)) check(!differ(node.shape(2)[0], shape[1]), "the bias has {} entries, but there are {} output channels", node.shape(2)[0], shape[1]);
+    if (node.has(2))
+      check(!differ(node.shape(2)[0], shape[1]), "the bias has {} entries, but there are {} output channels",
+            node.shape(2)[0], shape[1]);
     for (size_t axis = 0; axis < rank; ++axis) {
       Dim size = unpadded(axis, x[axis + 2], filter[axis + 2]) - window_.pad(axis) - window_.pad(rank + axis);
       if (window_.is_same()) size = x[axis + 2] * window_.stride(axis);
@@ -108,10 +120,14 @@ class ConvTranspose final : public Contraction {
   std::optional<Packing> packing(const Inference& node) const override {
     const Tensor* filter = node.in(1).data;
     const auto fits = [&](const Shape& values) { return values.empty() || values.size() + 2 == filter->rank(); };
-    if (filter == nullptr || filter->rank() < 3 || filter->shape[0] % groups_ != 0 || !fits(window_.strides) || !fits(window_.dilations)) return std::nullopt;
+    if (filter == nullptr || filter->rank() < 3 || filter->shape[0] % groups_ != 0 || !fits(window_.strides) ||
+        !fits(window_.dilations))
+      return std::nullopt;
     const TapClasses classes(window_, filter->shape, groups_);
-    return Packing{1, format("transposed filter in {} groups by {}", groups_, classes.periods), groups_ * classes.group_floats() * 4,
-                   [classes](const Tensor& source, std::byte* packed) { classes.pack(source, reinterpret_cast<float*>(packed)); }};
+    return Packing{1, format("transposed filter in {} groups by {}", groups_, classes.periods),
+                   groups_ * classes.group_floats() * 4, [classes](const Tensor& source, std::byte* packed) {
+                     classes.pack(source, reinterpret_cast<float*>(packed));
+                   }};
   }
 
   void run(Execution& node) const override {
@@ -125,9 +141,11 @@ class ConvTranspose final : public Contraction {
     Window largest = phases[0].window;
     for (size_t axis = 0; axis < largest.axes.size(); ++axis) largest.axes[axis].kernel = classes.taps(axis, 0);
     const int64_t count = std::ssize(phases);
-    const Blocking blocking(groups_ * count, largest.output_pixels(), classes.outputs, largest.taps() * classes.inputs, node.team);
+    const Blocking blocking(groups_ * count, largest.output_pixels(), classes.outputs, largest.taps() * classes.inputs,
+                            node.team);
     const DirectConvolution direct(largest, classes.inputs, blocking.most_rows(), node);
-    const PerMember<float> results = node.scratch.take_for_each<float>(node.team.size(), blocking.most_rows() * blocking.most_columns());
+    const PerMember<float> results =
+        node.scratch.take_for_each<float>(node.team.size(), blocking.most_rows() * blocking.most_columns());
     const BoundEpilogue epilogue(*this, node, 1, node.has(2) ? node.in(2).as<float>() : nullptr);
     const Pixels input = Pixels::of(node.in(0));
     const Pixels output = Pixels::of(node.out());
@@ -145,9 +163,12 @@ class ConvTranspose final : public Contraction {
       if (rows.size() <= 0) return;
       const int64_t width = block.columns.size();
       const int64_t channel = group * classes.outputs + block.columns.begin;
-      const float* b = weights + group * classes.group_floats() + phase.weights_offset + block.columns.begin * phase.window.taps() * classes.inputs;
-      direct.compute(phase.window, {input.data + group * classes.inputs, input.stride}, rows,
-                     {.columns = width, .b = b, .c = results[member], .c_stride = width, .finish = epilogue.finish(0, channel)}, member);
+      const float* b = weights + group * classes.group_floats() + phase.weights_offset +
+                       block.columns.begin * phase.window.taps() * classes.inputs;
+      direct.compute(
+          phase.window, {input.data + group * classes.inputs, input.stride}, rows,
+          {.columns = width, .b = b, .c = results[member], .c_stride = width, .finish = epilogue.finish(0, channel)},
+          member);
       Shape grid = {phase.window.images};
       for (const WindowAxis& axis : phase.window.axes) grid.push_back(axis.out);
       for (int64_t row = rows.begin, length = 0; row < rows.end; row += length) {
@@ -155,17 +176,20 @@ class ConvTranspose final : public Contraction {
         const int64_t pixel = phase.first_pixel + offset_of(row, grid, steps, grid.size());
         float* line = results[member] + (row - rows.begin) * width;
         epilogue.run_program(line, width, pixel, length, {channel, channel + width}, steps.back());
-        for (int64_t i = 0; i < length; ++i) std::copy_n(line + i * width, width, output.at(pixel + i * steps.back()) + channel);
+        for (int64_t i = 0; i < length; ++i)
+          std::copy_n(line + i * width, width, output.at(pixel + i * steps.back()) + channel);
       }
     });
-    node.operations = 2.0 * static_cast<double>(node.in(0).count()) * static_cast<double>(element_count(filter.shape, 1));
+    node.operations =
+        2.0 * static_cast<double>(node.in(0).count()) * static_cast<double>(element_count(filter.shape, 1));
   }
 
  private:
   std::shared_ptr<Contraction> copy() const override { return std::make_shared<ConvTranspose>(*this); }
 
   Dim unpadded(size_t axis, const Dim& in, const Dim& kernel) const {
-    return (in - 1) * window_.stride(axis) + (kernel - 1) * window_.dilation(axis) + 1 + (extra_.empty() ? 0 : extra_[axis]);
+    return (in - 1) * window_.stride(axis) + (kernel - 1) * window_.dilation(axis) + 1 +
+           (extra_.empty() ? 0 : extra_[axis]);
   }
 
   int64_t leading_pad(size_t axis, int64_t in, int64_t out, int64_t kernel) const {
@@ -210,7 +234,10 @@ class ConvTranspose final : public Contraction {
 };
 
 constexpr OperatorEntry kEntries[] = {
-    {"ConvTranspose", 2, 3, [](Lowering& node) { node.finish(std::make_shared<ConvTranspose>(node), {node.input(0), node.input(1), node.input(2)}); }},
+    {"ConvTranspose", 2, 3,
+     [](Lowering& node) {
+       node.finish(std::make_shared<ConvTranspose>(node), {node.input(0), node.input(1), node.input(2)});
+     }},
 };
 
 }  // namespace

@@ -16,9 +16,11 @@ void pack_filter(const Tensor& filter, float* packed) {
   const Kernels& k = kernels();
   const int64_t depth = element_count(filter.shape, 1);
   const Axes order = with_innermost(filter.rank(), 1);
-  if (same_layout(filter.shape, filter.strides, dense_strides(filter.shape, order))) return k.pack(filter.data, depth, filter.shape[0], 1, depth, packed);
+  if (same_layout(filter.shape, filter.strides, dense_strides(filter.shape, order)))
+    return k.pack(filter.data, depth, filter.shape[0], 1, depth, packed);
   Team alone(1);
-  Tensor staged = Tensor::allocate(ElementType::Float, filter.slice(0, 0, std::min<int64_t>(k.panel_width, filter.shape[0])).shape);
+  Tensor staged =
+      Tensor::allocate(ElementType::Float, filter.slice(0, 0, std::min<int64_t>(k.panel_width, filter.shape[0])).shape);
   staged.strides = dense_strides(staged.shape, order);
   for (int64_t first = 0; first < filter.shape[0]; first += k.panel_width) {
     const int64_t count = std::min<int64_t>(k.panel_width, filter.shape[0] - first);
@@ -27,7 +29,8 @@ void pack_filter(const Tensor& filter, float* packed) {
   }
 }
 
-DirectConvolution::DirectConvolution(const Window& window, int64_t channels, int64_t most_rows, Execution& node) : channels_(channels) {
+DirectConvolution::DirectConvolution(const Window& window, int64_t channels, int64_t most_rows, Execution& node)
+    : channels_(channels) {
   const int members = node.team.size();
   const int64_t entries = checked_mul(most_rows, window.taps());
   const int64_t longest_run = channels < kMergeBelow ? channels * window.last().kernel : channels;
@@ -58,7 +61,8 @@ void DirectConvolution::compute(const Window& window, Pixels input, Range pixels
       product.taps /= x.kernel;
     }
     Filled& filled = *filled_[member];
-    if (filled.window != &window || filled.input != input.data || filled.first != pixels.begin || filled.end != pixels.end) {
+    if (filled.window != &window || filled.input != input.data || filled.first != pixels.begin ||
+        filled.end != pixels.end) {
       fill_table(window, input, pixels, merges, member);
       filled = {&window, input.data, pixels.begin, pixels.end};
     }
@@ -91,7 +95,8 @@ void DirectConvolution::fill_table(const Window& window, Pixels input, Range pix
         } else {
           const int64_t from = std::max<int64_t>(position, 0);
           std::fill_n(patch, reach * channels_, 0.0F);
-          std::copy_n(input.at(line * x.in + from), (std::min(position + reach, x.in) - from) * channels_, patch + (from - position) * channels_);
+          std::copy_n(input.at(line * x.in + from), (std::min(position + reach, x.in) - from) * channels_,
+                      patch + (from - position) * channels_);
           entry = std::exchange(patch, patch + reach * channels_);
         }
       }

@@ -4,16 +4,19 @@
 
 namespace ortolan::engine {
 
-// Packs a filter [outputs, inputs, taps...] as a matrix whose rows go by tap and then by input. The source may be unaligned.
+// Packs a filter [outputs, inputs, taps...] as a matrix whose rows go by tap and then by input. The source may be
+// unaligned.
 void pack_filter(const Tensor& filter, float* packed);
 
-// Convolution as a matrix product that reads the input in place, through a table of addresses. Taps in the padding read zeros.
+// Convolution as a matrix product that reads the input in place, through a table of addresses. Taps in the padding read
+// zeros.
 class DirectConvolution {
  public:
   // Each tap reads `channels` floats. No call of `compute` may have more than `most_rows` pixels.
   DirectConvolution(const Window& window, int64_t channels, int64_t most_rows, Execution& node);
 
-  // `window` is the constructor's, or one with no more taps. `product` brings the columns, the weights and the destination.
+  // `window` is the constructor's, or one with no more taps. `product` brings the columns, the weights and the
+  // destination.
   void compute(const Window& window, Pixels input, Range pixels, Product product, int member) const;
 
  private:

@@ -16,7 +16,8 @@ class Pool : public Operator {
 
   void infer_shapes(Inference& node) const override {
     const Dims& x = node.shape(0);
-    const Dims shape = window_.output_shape(x, x.size() > 1 ? x[1] : 0, Dims(window_.kernel.begin(), window_.kernel.end()));
+    const Dims shape =
+        window_.output_shape(x, x.size() > 1 ? x[1] : 0, Dims(window_.kernel.begin(), window_.kernel.end()));
     for (Fact* output : node.outputs) output->shape = shape;
   }
 
@@ -26,10 +27,13 @@ class Pool : public Operator {
   }
 
  protected:
-  Window resolve(const Execution& node) const { return window_.resolve(node.in(0).shape, node.out().shape, window_.kernel.data()); }
+  Window resolve(const Execution& node) const {
+    return window_.resolve(node.in(0).shape, node.out().shape, window_.kernel.data());
+  }
 
   // `then` gets each finished piece of a line.
-  static void slide(const Window& window, void (*kernel)(const Sliding&), Execution& node, FunctionRef<void(int64_t line, Range pixels, float* out)> then) {
+  static void slide(const Window& window, void (*kernel)(const Sliding&), Execution& node,
+                    FunctionRef<void(int64_t line, Range pixels, float* out)> then) {
     const Pixels input = Pixels::of(node.in(0));
     const int64_t channels = node.out().shape[1];
     const auto line_at = [&](int64_t line) { return Pixels{input.at(line * window.last().in), input.stride}; };
@@ -89,7 +93,8 @@ class MaxPool final : public Pool {
           if (lines[tap / last.kernel] < 0 || position < 0 || position >= last.in) continue;
           const int64_t source = lines[tap / last.kernel] * last.in + position;
           widen(x.type, x.data + source * stride * size, 1, channels, candidate);
-          const int64_t index = source / area * area * channels + offset_of(source % area, image, index_strides, image.size());
+          const int64_t index =
+              source / area * area * channels + offset_of(source % area, image, index_strides, image.size());
           for (int64_t c = 0; c < channels; ++c) {
             if (candidate[c] > best[c] || winner[c] < 0) winner[c] = index + c * area;
             if (candidate[c] > best[c]) best[c] = candidate[c];
@@ -106,7 +111,8 @@ class MaxPool final : public Pool {
 
 class AveragePool final : public Pool {
  public:
-  explicit AveragePool(const Lowering& node) : Pool("AveragePool", node), counts_padding_(node.flag("count_include_pad")) {}
+  explicit AveragePool(const Lowering& node)
+      : Pool("AveragePool", node), counts_padding_(node.flag("count_include_pad")) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kFloat32);
@@ -119,7 +125,8 @@ class AveragePool final : public Pool {
     const int64_t channels = node.out().shape[1];
     slide(window, kernels().sum_pool, node, [&](int64_t line, Range pixels, float* out) {
       int64_t outer = 1;
-      for (size_t axis = last; axis-- > 0; line /= window.axes[axis].out) outer *= counted_taps(window, axis, line % window.axes[axis].out);
+      for (size_t axis = last; axis-- > 0; line /= window.axes[axis].out)
+        outer *= counted_taps(window, axis, line % window.axes[axis].out);
       for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
         const int64_t taps = counted_taps(window, last, pixel);
         int64_t run = 1;
@@ -140,14 +147,19 @@ class AveragePool final : public Pool {
     const int64_t end = axis.in + (counts_padding_ ? window_.pad(window_.kernel.size() + index) : 0);
     if (start >= 0 && start + (axis.kernel - 1) * axis.dilation < end) return axis.kernel;
     const int64_t skipped = start < 0 && !counts_padding_ ? ceil_div(-start, axis.dilation) : 0;
-    return std::max<int64_t>(std::min(axis.kernel, ceil_div(std::max<int64_t>(end - start, 0), axis.dilation)) - skipped, 0);
+    return std::max<int64_t>(
+        std::min(axis.kernel, ceil_div(std::max<int64_t>(end - start, 0), axis.dilation)) - skipped, 0);
   }
 
   bool counts_padding_;
 };
 
 constexpr OperatorEntry kEntries[] = {
-    {"MaxPool", 1, 1, [](Lowering& node) { node.finish(node.add_node(std::make_shared<MaxPool>(node), node.inputs(), node.wants(1) ? 2 : 1).outputs); }, 2},
+    {"MaxPool", 1, 1,
+     [](Lowering& node) {
+       node.finish(node.add_node(std::make_shared<MaxPool>(node), node.inputs(), node.wants(1) ? 2 : 1).outputs);
+     },
+     2},
     {"AveragePool", 1, 1, [](Lowering& node) { node.finish(std::make_shared<AveragePool>(node)); }},
 };
 

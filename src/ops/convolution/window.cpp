@@ -12,7 +12,8 @@ int64_t Window::product(int64_t WindowAxis::* field) const {
 }
 
 bool Window::is_pointwise() const {
-  return std::ranges::all_of(axes, [](const WindowAxis& a) { return a.kernel == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out; });
+  return std::ranges::all_of(
+      axes, [](const WindowAxis& a) { return a.kernel == 1 && a.stride == 1 && a.pad == 0 && a.in == a.out; });
 }
 
 void Window::input_lines(int64_t output_line, Lines& lines) const {
@@ -37,11 +38,17 @@ void Window::input_lines(int64_t output_line, Lines& lines) const {
 }
 
 WindowAttributes::WindowAttributes(const Lowering& node)
-    : kernel(node.list("kernel_shape")), strides(node.list("strides")), dilations(node.list("dilations")), pads(node.list("pads")),
-      padding(static_cast<Padding>(node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}))), ceil_mode(node.flag("ceil_mode")) {
+    : kernel(node.list("kernel_shape")),
+      strides(node.list("strides")),
+      dilations(node.list("dilations")),
+      pads(node.list("pads")),
+      padding(static_cast<Padding>(node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}))),
+      ceil_mode(node.flag("ceil_mode")) {
   const auto check_range = [](std::string_view name, const Shape& values, int64_t least) {
-    const bool fits = std::ranges::all_of(values, [&](int64_t v) { return v >= least && v <= limits::kWindowAttribute; });
-    check(fits, ErrorCode::InvalidGraph, "{} is {}, but its entries must be from {} to {}", name, values, least, limits::kWindowAttribute);
+    const bool fits =
+        std::ranges::all_of(values, [&](int64_t v) { return v >= least && v <= limits::kWindowAttribute; });
+    check(fits, ErrorCode::InvalidGraph, "{} is {}, but its entries must be from {} to {}", name, values, least,
+          limits::kWindowAttribute);
   };
   check_range("kernel_shape", kernel, 1);
   check_range("strides", strides, 1);
@@ -51,7 +58,8 @@ WindowAttributes::WindowAttributes(const Lowering& node)
 
 void WindowAttributes::check_against(const Dims& input, const Dims& kernel_dims) const {
   const size_t rank = kernel_dims.size();
-  check(rank > 0 && input.size() == rank + 2, "a kernel of the shape {} needs an input of rank {}, but got the shape {}", kernel_dims,
+  check(rank > 0 && input.size() == rank + 2,
+        "a kernel of the shape {} needs an input of rank {}, but got the shape {}", kernel_dims,
         std::max<size_t>(rank, 1) + 2, input);
   const auto check_length = [](std::string_view name, const Shape& values, size_t length) {
     check(values.empty() || values.size() == length, "{} is {}, but must have {} entries", name, values, length);
@@ -62,9 +70,11 @@ void WindowAttributes::check_against(const Dims& input, const Dims& kernel_dims)
   check_length("pads", pads, 2 * rank);
   for (size_t axis = 0; axis < rank; ++axis) {
     check(kernel_dims[axis] != 0, "the kernel has the shape {}, but must not be empty", kernel_dims);
-    check(kernel.empty() || !differ(kernel[axis], kernel_dims[axis]), "kernel_shape is {}, but the weights have {}", kernel, kernel_dims);
+    check(kernel.empty() || !differ(kernel[axis], kernel_dims[axis]), "kernel_shape is {}, but the weights have {}",
+          kernel, kernel_dims);
   }
-  check(product(kernel_dims).lowest() <= limits::kWindowAttribute, "the kernel {} is past the limit of {} taps", kernel_dims, limits::kWindowAttribute);
+  check(product(kernel_dims).lowest() <= limits::kWindowAttribute, "the kernel {} is past the limit of {} taps",
+        kernel_dims, limits::kWindowAttribute);
 }
 
 Dims WindowAttributes::output_shape(const Dims& input, const Dim& channels, const Dims& kernel_dims) const {
@@ -76,8 +86,10 @@ Dims WindowAttributes::output_shape(const Dims& input, const Dim& channels, cons
     const Dim room = in + pad(axis) + pad(rank + axis) - (kernel_dims[axis] - 1) * dilation(axis) - 1;
     Dim size = is_same() ? ceil_div(in, stride(axis)) : floor_div(room, stride(axis)) + 1;
     // A window that would start in the padding at the end is dropped.
-    if (ceil_mode && padding == kExplicit) size = min(ceil_div(room, stride(axis)) + 1, ceil_div(in + pad(axis), stride(axis)));
-    check(size.highest() >= (in == 0 ? 0 : 1), "the input has the shape {}, which is too small for a kernel of {} with dilations {} and pads {}", input,
+    if (ceil_mode && padding == kExplicit)
+      size = min(ceil_div(room, stride(axis)) + 1, ceil_div(in + pad(axis), stride(axis)));
+    check(size.highest() >= (in == 0 ? 0 : 1),
+          "the input has the shape {}, which is too small for a kernel of {} with dilations {} and pads {}", input,
           kernel_dims, dilations, pads);
     shape.push_back(std::move(size));
   }
@@ -89,13 +101,15 @@ Window WindowAttributes::resolve(const Shape& input, const Shape& output, const 
   for (size_t a = 0; a + 2 < input.size(); ++a) {
     WindowAxis axis = {input[a + 2], output[a + 2], kernel_sizes[a], stride(a), dilation(a), pad(a)};
     if (is_same()) {
-      const int64_t total = std::max<int64_t>((axis.out - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - axis.in, 0);
+      const int64_t total =
+          std::max<int64_t>((axis.out - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - axis.in, 0);
       axis.pad = padding == kSameUpper ? total / 2 : total - total / 2;
     }
     window.axes.push_back(axis);
   }
   // A last axis of one pixel would make every line that short.
-  while (window.axes.size() > 1 && window.last().in == 1 && Window{1, {window.last()}}.is_pointwise()) window.axes.pop_back();
+  while (window.axes.size() > 1 && window.last().in == 1 && Window{1, {window.last()}}.is_pointwise())
+    window.axes.pop_back();
   return window;
 }
 
@@ -104,10 +118,11 @@ void arrange_channels_last(Arrangement& node) {
   node.out().strides = dense_strides(node.out().shape, with_innermost(node.out().rank(), 1));
 }
 
-Sliding describe_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, int64_t channels,
-                      const float* weights, Window::Rows& rows) {
+Sliding describe_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
+                      int64_t channels, const float* weights, Window::Rows& rows) {
   const WindowAxis& x = window.last();
-  const bool has_wide_kernel = weights != nullptr && channels >= kernels().lanes && x.dilation == 1 && x.stride <= 2 && (x.kernel == 3 || x.kernel == 5 || x.kernel == 7);
+  const bool has_wide_kernel = weights != nullptr && channels >= kernels().lanes && x.dilation == 1 && x.stride <= 2 &&
+                               (x.kernel == 3 || x.kernel == 5 || x.kernel == 7);
   Sliding sliding = {.pixels = pixels.size(), .channels = channels};
   if (has_wide_kernel) {
     sliding.width = static_cast<int>(x.kernel);
@@ -126,7 +141,8 @@ Sliding describe_line(const Window& window, int64_t output_line, Range pixels, F
       if (lines[tap] < 0) continue;
       const Pixels source = line(lines[tap]);
       sliding.step = source.stride * spacing;
-      rows.push_back({source.at(start + first * spacing), first, end, weights ? weights + (tap * x.kernel + k) * channels : nullptr});
+      rows.push_back({source.at(start + first * spacing), first, end,
+                      weights ? weights + (tap * x.kernel + k) * channels : nullptr});
     }
   }
   sliding.rows = rows.data();
@@ -134,7 +150,8 @@ Sliding describe_line(const Window& window, int64_t output_line, Range pixels, F
   return sliding;
 }
 
-void for_line_pieces(const Window& window, int64_t channels, Team& team, FunctionRef<void(int64_t, Range, Window::Rows&)> work) {
+void for_line_pieces(const Window& window, int64_t channels, Team& team,
+                     FunctionRef<void(int64_t, Range, Window::Rows&)> work) {
   constexpr int64_t kPieceFloats = 16 << 10;
   const int64_t length = window.last().out;
   const int64_t pieces = ceil_div(length, std::max<int64_t>(kPieceFloats / channels, 64));

@@ -15,8 +15,8 @@ struct WindowAxis {
   int64_t pad;
 };
 
-// A window sliding over a batch of images. Pixels are numbered in row-major order through the whole batch. A line is a run
-// of pixels along the last axis.
+// A window sliding over a batch of images. Pixels are numbered in row-major order through the whole batch. A line is a
+// run of pixels along the last axis.
 struct Window {
   using Lines = SmallVector<int64_t, 16>;
   using Rows = SmallVector<WindowRow, 32>;
@@ -72,12 +72,13 @@ struct WindowAttributes {
 // Requires channels-last pixels of input 0, and lays output 0 out so.
 void arrange_channels_last(Arrangement& node);
 
-// Describes the pixels [first, end) of one output line to a sliding kernel. `line(n)` is where input line n starts. Tap t
-// has its weights at weights + t * channels. `rows` is storage for the description.
-Sliding describe_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, int64_t channels,
-                      const float* weights, Window::Rows& rows);
+// Describes the pixels [first, end) of one output line to a sliding kernel. `line(n)` is where input line n starts. Tap
+// t has its weights at weights + t * channels. `rows` is storage for the description.
+Sliding describe_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
+                      int64_t channels, const float* weights, Window::Rows& rows);
 
 // Shares the output among a team in pieces of lines.
-void for_line_pieces(const Window& window, int64_t channels, Team& team, FunctionRef<void(int64_t line, Range pixels, Window::Rows&)> work);
+void for_line_pieces(const Window& window, int64_t channels, Team& team,
+                     FunctionRef<void(int64_t line, Range pixels, Window::Rows&)> work);
 
 }  // namespace ortolan::engine

@@ -22,20 +22,31 @@ struct TiledAxis {
     const int64_t span = outputs * axis.dilation;
     return axis.out / span * axis.dilation + std::min(axis.out % span, axis.dilation);
   }
-  int64_t origin(int64_t tile) const { return axis.dilation == 1 ? tile * outputs : tile / axis.dilation * axis.dilation * outputs + tile % axis.dilation; }
-  int size(int64_t origin) const { return static_cast<int>(std::min(outputs, ceil_div(axis.out - origin, axis.dilation))); }
+  int64_t origin(int64_t tile) const {
+    return axis.dilation == 1 ? tile * outputs : tile / axis.dilation * axis.dilation * outputs + tile % axis.dilation;
+  }
+  int size(int64_t origin) const {
+    return static_cast<int>(std::min(outputs, ceil_div(axis.out - origin, axis.dilation)));
+  }
 };
 
-// How a form covers a convolution. A filter longer than the scheme's is cut into pieces of one tile's length, so that each
-// piece meets the transformed input of the next tile along, and the sum over pieces happens before the output transform.
+// How a form covers a convolution. A filter longer than the scheme's is cut into pieces of one tile's length, so that
+// each piece meets the transformed input of the next tile along, and the sum over pieces happens before the output
+// transform.
 struct Tiling {
   Tiling(WinogradForm form, const Window& window)
-      : scheme(scheme_of(form)), x{window.last(), scheme.outputs},
+      : scheme(scheme_of(form)),
+        x{window.last(), scheme.outputs},
         y{is_square(form) ? window.axes[0] : WindowAxis{1, 1, 1, 1, 1, 0}, is_square(form) ? scheme.outputs : 1},
-        height(is_square(form) ? scheme.points() : 1), points(height * scheme.points()), pieces(ceil_div(x.axis.kernel, scheme.taps)),
-        halo((pieces - 1) * x.axis.dilation), across(x.tiles()), down(y.tiles()),
+        height(is_square(form) ? scheme.points() : 1),
+        points(height * scheme.points()),
+        pieces(ceil_div(x.axis.kernel, scheme.taps)),
+        halo((pieces - 1) * x.axis.dilation),
+        across(x.tiles()),
+        down(y.tiles()),
         // With a halo, a block of tiles must stay within one image.
-        sequences(halo > 0 ? window.images : 1), tiles(window.images / sequences * down * across) {}
+        sequences(halo > 0 ? window.images : 1),
+        tiles(window.images / sequences * down * across) {}
 
   WinogradScheme scheme;
   TiledAxis x;
@@ -62,7 +73,8 @@ bool applies(WinogradForm form, const Window& window) {
 // The weight of each tap in the filter's value at one point.
 std::vector<double> point_factors(const WinogradScheme& scheme, int64_t point) {
   std::vector<double> finite(scheme.first_pair(), 0.0);
-  for (int pair = 0; pair < scheme.pairs(); ++pair) finite.insert(finite.end(), {scheme.pair[pair], -scheme.pair[pair]});
+  for (int pair = 0; pair < scheme.pairs(); ++pair)
+    finite.insert(finite.end(), {scheme.pair[pair], -scheme.pair[pair]});
   std::vector<double> factors(scheme.taps, 0.0);
   if (point == std::ssize(finite)) {
     factors.back() = 1;
@@ -77,7 +89,11 @@ std::vector<double> point_factors(const WinogradScheme& scheme, int64_t point) {
 class Run {
  public:
   Run(WinogradForm form, const float* weights, const ConvolutionJob& job, Execution& node)
-      : form_(form), weights_(weights), job_(job), tiling_(form, job.window), node_(node),
+      : form_(form),
+        weights_(weights),
+        job_(job),
+        tiling_(form, job.window),
+        node_(node),
         direct_(job.window, job.input_channels, tiling_.scheme.outputs, node) {
     auto* zeros = node.scratch.take<float>(job.input_channels);
     std::fill_n(zeros, job.input_channels, 0.0F);
@@ -113,7 +129,8 @@ class Run {
     } else {
       team.for_each(tiling_.sequences * blocks, [&](int64_t index, int member) { run_alone(block_at(index), member); });
     }
-    node_.operations = 2.0 * static_cast<double>(tiling_.sequences * tiling_.tiles) * static_cast<double>(weight_bytes) / 4;
+    node_.operations =
+        2.0 * static_cast<double>(tiling_.sequences * tiling_.tiles) * static_cast<double>(weight_bytes) / 4;
   }
 
  private:
@@ -162,7 +179,8 @@ class Run {
       const int64_t image = block.sequence + band / tiling_.down;
       const int64_t top = tiling_.y.origin(band % tiling_.down);
       const int64_t left = tiling_.x.origin(tile - band * tiling_.across);
-      if (row < block.tiles.size()) places_[owner][row] = {(image * y.out + top) * x.out + left, tiling_.y.size(top), tiling_.x.size(left)};
+      if (row < block.tiles.size())
+        places_[owner][row] = {(image * y.out + top) * x.out + left, tiling_.y.size(top), tiling_.x.size(left)};
       const float* pixels[kMostPoints];
       for (int64_t i = 0; i < tiling_.height; ++i) {
         const int64_t line = top + i * y.dilation - y.pad;
@@ -172,14 +190,17 @@ class Run {
           pixels[i * width + j] = exists ? job_.input.at((image * y.in + line) * x.in + column) : zeros_;
         }
       }
-      is_finite &= k_.winograd_input(form_, pixels, job_.input_channels, transformed_[owner] + row * job_.input_channels, in_stride_);
+      is_finite &= k_.winograd_input(form_, pixels, job_.input_channels,
+                                     transformed_[owner] + row * job_.input_channels, in_stride_);
     }
     return is_finite;
   }
 
   void finish_panels(const Block& block, Range range, bool is_finite, int owner, int member) const {
     const std::span<const Place> places(places_[owner], block.tiles.size());
-    const auto columns_of = [&](Range part) { return Range{part.begin * k_.panel_width, std::min(part.end * k_.panel_width, job_.output_channels)}; };
+    const auto columns_of = [&](Range part) {
+      return Range{part.begin * k_.panel_width, std::min(part.end * k_.panel_width, job_.output_channels)};
+    };
     for (int64_t panel = range.begin; panel < range.end; ++panel) {
       const Range columns = columns_of({panel, panel + 1});
       // A panel of less than a vector is rare enough to go the direct way too.
@@ -192,20 +213,30 @@ class Run {
     if (job_.epilogue.has_program()) run_program(places, columns_of(range));
   }
 
-  void multiply_and_transform(std::span<const Place> places, Range columns, const float* transformed, float* sums) const {
+  void multiply_and_transform(std::span<const Place> places, Range columns, const float* transformed,
+                              float* sums) const {
     const int64_t depth = job_.input_channels;
-    k_.multiply({.rows = std::ssize(places), .columns = round_up(columns.size(), k_.lanes), .depth = depth, .taps = tiling_.pieces,
-                 .a = transformed, .a_stride = depth, .tap_stride = tiling_.x.axis.dilation * depth,
-                 .b = weights_ + columns.begin * tiling_.points * tiling_.pieces * depth, .c = sums, .c_stride = k_.panel_width,
-                 .batches = tiling_.points, .a_batch_stride = in_stride_, .c_batch_stride = out_stride_});
+    k_.multiply({.rows = std::ssize(places),
+                 .columns = round_up(columns.size(), k_.lanes),
+                 .depth = depth,
+                 .taps = tiling_.pieces,
+                 .a = transformed,
+                 .a_stride = depth,
+                 .tap_stride = tiling_.x.axis.dilation * depth,
+                 .b = weights_ + columns.begin * tiling_.points * tiling_.pieces * depth,
+                 .c = sums,
+                 .c_stride = k_.panel_width,
+                 .batches = tiling_.points,
+                 .a_batch_stride = in_stride_,
+                 .c_batch_stride = out_stride_});
     const int64_t column_step = tiling_.x.axis.dilation;
     for (const Place& place : places) {
       Finish finish = job_.epilogue.finish(place.pixel, columns.begin);
       const int64_t addend_row_stride = finish.addend_stride * row_step();
       finish.addend_stride *= column_step;
       k_.winograd_output(form_, sums, out_stride_, columns.size(),
-                         {job_.output.at(place.pixel) + columns.begin, job_.output.stride * row_step(), job_.output.stride * column_step,
-                          place.rows, place.columns, finish, addend_row_stride});
+                         {job_.output.at(place.pixel) + columns.begin, job_.output.stride * row_step(),
+                          job_.output.stride * column_step, place.rows, place.columns, finish, addend_row_stride});
       sums += k_.panel_width;
     }
   }
@@ -218,8 +249,11 @@ class Run {
       for (int64_t i = 0; i < int64_t{place.rows} * place.columns; i += run) {
         const int64_t pixel = place.pixel + i / place.columns * row_step() + i % place.columns * dilation;
         direct_.compute(job_.window, job_.input, {pixel, pixel + run},
-                        {.columns = columns.size(), .b = job_.weights + columns.begin * job_.window.taps() * job_.input_channels,
-                         .c = job_.output.at(pixel) + columns.begin, .c_stride = job_.output.stride, .finish = job_.epilogue.finish(pixel, columns.begin)},
+                        {.columns = columns.size(),
+                         .b = job_.weights + columns.begin * job_.window.taps() * job_.input_channels,
+                         .c = job_.output.at(pixel) + columns.begin,
+                         .c_stride = job_.output.stride,
+                         .finish = job_.epilogue.finish(pixel, columns.begin)},
                         member);
       }
     }
@@ -230,9 +264,11 @@ class Run {
     for (size_t i = 0; i < places.size();) {
       // Tiles that continue each other's rows go together.
       Place run = places[i];
-      while (++i < places.size() && places[i].pixel == run.pixel + run.columns * step && places[i].rows == run.rows) run.columns += places[i].columns;
+      while (++i < places.size() && places[i].pixel == run.pixel + run.columns * step && places[i].rows == run.rows)
+        run.columns += places[i].columns;
       for (int64_t row = 0, pixel = run.pixel; row < run.rows; ++row, pixel += row_step()) {
-        job_.epilogue.run_program(job_.output.at(pixel) + columns.begin, job_.output.stride * step, pixel, run.columns, columns, step);
+        job_.epilogue.run_program(job_.output.at(pixel) + columns.begin, job_.output.stride * step, pixel, run.columns,
+                                  columns, step);
       }
     }
   }
@@ -265,7 +301,8 @@ std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job) {
   if (job.input_channels < lanes || job.output_channels < lanes) return std::nullopt;
   const auto filter = static_cast<double>(packed_floats(job.input_channels, job.output_channels));
   const auto product_cycles = [&](int64_t rows, double weights) {
-    return std::max(multiply_cycles(static_cast<double>(std::max<int64_t>(rows, 4)) * weights), 4 * weights / kBytesPerCycle);
+    return std::max(multiply_cycles(static_cast<double>(std::max<int64_t>(rows, 4)) * weights),
+                    4 * weights / kBytesPerCycle);
   };
   double best = 0.95 * product_cycles(job.window.output_pixels(), filter * static_cast<double>(job.window.taps()));
   std::optional<WinogradForm> choice;
@@ -274,7 +311,8 @@ std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job) {
     if (!applies(form, job.window)) continue;
     const Tiling tiling(form, job.window);
     const double weights = filter * static_cast<double>(tiling.points * tiling.pieces);
-    const int64_t vectors = tiling.sequences * (tiling.tiles + tiling.halo) * tiling.points * (job.input_channels + job.output_channels) / lanes;
+    const int64_t vectors = tiling.sequences * (tiling.tiles + tiling.halo) * tiling.points *
+                            (job.input_channels + job.output_channels) / lanes;
     const double cycles = static_cast<double>(tiling.sequences) * product_cycles(tiling.tiles, weights) +
                           kCyclesPerPointVector * static_cast<double>(vectors) + kCyclesPerByte * 4 * weights;
     if (cycles < best && 4 * weights <= kBudgetBytes) {
@@ -304,7 +342,8 @@ const float* WinogradWeights::get(WinogradForm form, const ConvolutionJob& job, 
     const int64_t point = m / tiling.pieces;
     const int64_t first_tap = m % tiling.pieces * taps;
     const std::vector<double> across = point_factors(tiling.scheme, point % tiling.scheme.points());
-    const std::vector<double> down = is_square(form) ? point_factors(tiling.scheme, point / tiling.scheme.points()) : std::vector{1.0};
+    const std::vector<double> down =
+        is_square(form) ? point_factors(tiling.scheme, point / tiling.scheme.points()) : std::vector{1.0};
     for (int64_t i = 0; i < std::ssize(down); ++i) {
       for (int64_t j = 0; j < taps && first_tap + j < width; ++j) {
         if (down[i] * across[j] == 0) continue;
@@ -315,24 +354,29 @@ const float* WinogradWeights::get(WinogradForm form, const ConvolutionJob& job, 
   }
 
   Memory made = allocate(matrices * packed_floats(job.input_channels, job.output_channels) * sizeof(float));
-  team.for_ranges(ceil_div(job.output_channels, k.panel_width), matrices * job.input_channels * 16, [&](Range panels, int) {
-    for (int64_t column = panels.begin * k.panel_width; column < panels.end * k.panel_width; column += k.panel_width) {
-      const int64_t floats = packed_floats(job.input_channels, std::min<int64_t>(k.panel_width, job.output_channels - column));
-      const float* panel = job.weights + column * job.window.taps() * job.input_channels;
-      float* out = reinterpret_cast<float*>(made.get()) + column * matrices * job.input_channels;
-      for (const Term& term : terms) {
-        const float* sources[kMostPoints];
-        std::ranges::transform(term.taps, sources, [&](int64_t tap) { return panel + tap * floats; });
-        k.combine(sources, term.factors.data(), static_cast<int>(term.taps.size()), floats, std::exchange(out, out + floats));
-      }
-    }
-  });
+  team.for_ranges(
+      ceil_div(job.output_channels, k.panel_width), matrices * job.input_channels * 16, [&](Range panels, int) {
+        for (int64_t column = panels.begin * k.panel_width; column < panels.end * k.panel_width;
+             column += k.panel_width) {
+          const int64_t floats =
+              packed_floats(job.input_channels, std::min<int64_t>(k.panel_width, job.output_channels - column));
+          const float* panel = job.weights + column * job.window.taps() * job.input_channels;
+          float* out = reinterpret_cast<float*>(made.get()) + column * matrices * job.input_channels;
+          for (const Term& term : terms) {
+            const float* sources[kMostPoints];
+            std::ranges::transform(term.taps, sources, [&](int64_t tap) { return panel + tap * floats; });
+            k.combine(sources, term.factors.data(), static_cast<int>(term.taps.size()), floats,
+                      std::exchange(out, out + floats));
+          }
+        }
+      });
   memory = std::move(made);
   return reinterpret_cast<const float*>(memory.get());
 }
 
 void run_winograd(WinogradForm form, const float* weights, const ConvolutionJob& job, Execution& node) {
-  constexpr std::string_view kNames[] = {"Winograd F(2x2, 3x3)", "Winograd F(4x4, 3x3)", "Winograd F(2x2, 5x5)", "Winograd F(4, 3)", "Winograd F(4, 4)"};
+  constexpr std::string_view kNames[] = {"Winograd F(2x2, 3x3)", "Winograd F(4x4, 3x3)", "Winograd F(2x2, 5x5)",
+                                         "Winograd F(4, 3)", "Winograd F(4, 4)"};
   node.method = kNames[static_cast<size_t>(form)];
   Run(form, weights, job, node).run();
 }

@@ -22,7 +22,8 @@ struct ConvolutionJob {
 // The form that beats the direct method by the cost rule, if any does. It depends on the shapes alone.
 std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job);
 
-// A filter's Winograd forms. They are several times its size and pay only at some image sizes, so each is made on first need.
+// A filter's Winograd forms. They are several times its size and pay only at some image sizes, so each is made on first
+// need.
 class WinogradWeights {
  public:
   const float* get(WinogradForm form, const ConvolutionJob& job, Team& team);

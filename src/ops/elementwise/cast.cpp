@@ -18,7 +18,8 @@ class Cast final : public Broadcasting {
 
   void run(Execution& node) const override {
     with_wide_type(node.in(0).type, [&]<class Wide>(Wide) {
-      map_widened<Wide>(node, [](const Wide* in, const Wide* /*same*/, int64_t count, Wide* out) { std::copy_n(in, count, out); });
+      map_widened<Wide>(
+          node, [](const Wide* in, const Wide* /*same*/, int64_t count, Wide* out) { std::copy_n(in, count, out); });
     });
   }
 
@@ -43,7 +44,9 @@ class Where final : public Broadcasting {
 
   void run(Execution& node) const override {
     with_element_size(element_size(node.out().type), [&]<class T>(T) {
-      StridedLoop(node.out(), node.inputs).run(node.team, 1.5, [](const StridedLoop::Block& block) { choose<T>(block); });
+      StridedLoop(node.out(), node.inputs).run(node.team, 1.5, [](const StridedLoop::Block& block) {
+        choose<T>(block);
+      });
     });
   }
 
@@ -52,7 +55,9 @@ class Where final : public Broadcasting {
   static void choose(const StridedLoop::Block& block) {
     const int64_t steps[] = {block.in[0].column_stride, block.in[1].column_stride, block.in[2].column_stride};
     for (int64_t row = 0; row < block.rows; ++row) {
-      const auto start = [row](const StridedLoop::Cursor& c) { return reinterpret_cast<T*>(c.data) + row * c.row_stride; };
+      const auto start = [row](const StridedLoop::Cursor& c) {
+        return reinterpret_cast<T*>(c.data) + row * c.row_stride;
+      };
       const std::byte* condition = block.in[0].data + row * block.in[0].row_stride;
       const T* yes = start(block.in[1]);
       const T* no = start(block.in[2]);

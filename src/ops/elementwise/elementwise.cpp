@@ -20,7 +20,10 @@ Dim fit(const Dim& value, ElementType type, Assumptions& assumptions) {
 }
 
 Instruction instruction_for(const Elementwise& op) {
-  return {.opcode = *op.function.opcode, .b = static_cast<uint8_t>(op.function.arity - 1), .p = op.parameters.p, .q = op.parameters.q};
+  return {.opcode = *op.function.opcode,
+          .b = static_cast<uint8_t>(op.function.arity - 1),
+          .p = op.parameters.p,
+          .q = op.parameters.q};
 }
 
 }  // namespace
@@ -32,7 +35,9 @@ void Broadcasting::infer_shapes(Inference& node) const {
   result.shape = std::move(shape);
   if (!result.can_have_elements()) return;
   const auto count = static_cast<size_t>(product(*result.shape).value());
-  const auto lines_up = [&](const Fact* input) { return input->elements && (input->elements->size() == 1 || input->elements->size() == count); };
+  const auto lines_up = [&](const Fact* input) {
+    return input->elements && (input->elements->size() == 1 || input->elements->size() == count);
+  };
   if (!std::ranges::all_of(node.inputs, lines_up)) return;
   Dims arguments;
   result.elements.emplace();
@@ -57,7 +62,8 @@ void Elementwise::infer_types(Inference& node) const {
 Dim Elementwise::element(const Dims& arguments, Inference& node) const {
   const Dim& a = arguments.front();
   const Dim& b = arguments.back();
-  if (!a.is_constant() || !b.is_constant()) return function.symbolic ? function.symbolic(a, b, node.assumptions) : Dim::unknown();
+  if (!a.is_constant() || !b.is_constant())
+    return function.symbolic ? function.symbolic(a, b, node.assumptions) : Dim::unknown();
   const int64_t x = a.value();
   const int64_t y = b.value();
   int64_t result = 0;
@@ -73,7 +79,8 @@ void Elementwise::run(Execution& node) const {
   const ElementType last = node.inputs.back()->type;
   with_wide_type(kFloats.contains(last) ? last : node.in(0).type, [&]<class Wide>(Wide) {
     const auto loop = std::get<Function::Loop<Wide>>(function.loops);
-    map_widened<Wide>(node, [&](const Wide* a, const Wide* b, int64_t count, Wide* out) { loop(a, b, count, parameters, out); });
+    map_widened<Wide>(
+        node, [&](const Wide* a, const Wide* b, int64_t count, Wide* out) { loop(a, b, count, parameters, out); });
   });
 }
 
@@ -107,16 +114,19 @@ Value* fold_inputs(Lowering& node, std::string_view function) {
 }
 
 void lower_mean(Lowering& node) {
-  node.finish({apply(node, "Div", {fold_inputs(node, "Add"), node.scalar(node.type(), static_cast<double>(node.inputs().size()))})});
+  node.finish({apply(node, "Div",
+                     {fold_inputs(node, "Add"), node.scalar(node.type(), static_cast<double>(node.inputs().size()))})});
 }
 
 void finish_clip(Lowering& node, Value* low, Value* high) {
   const auto constant = [](const Value* bound, double otherwise) {
     return bound == nullptr ? otherwise : bound->fact.type == ElementType::Float ? bound->scalar().value_or(NAN) : NAN;
   };
-  const Parameters bounds = {static_cast<float>(constant(low, -kInfinity)), static_cast<float>(constant(high, kInfinity))};
+  const Parameters bounds = {static_cast<float>(constant(low, -kInfinity)),
+                             static_cast<float>(constant(high, kInfinity))};
   Value* x = node.input(0);
-  if (node.type() == ElementType::Float && !std::isnan(bounds.p) && !std::isnan(bounds.q)) return node.finish({apply(node, "Clamp", {x}, bounds)});
+  if (node.type() == ElementType::Float && !std::isnan(bounds.p) && !std::isnan(bounds.q))
+    return node.finish({apply(node, "Clamp", {x}, bounds)});
   // Exporters also write bounds of shape [1], which must not add an axis to a scalar.
   if (low) x = apply(node, "Max", {x, reshape(node, low, {})});
   if (high) x = apply(node, "Min", {x, reshape(node, high, {})});
@@ -125,7 +135,8 @@ void finish_clip(Lowering& node, Value* low, Value* high) {
 
 void lower_clip(Lowering& node) {
   if (node.opset() >= 11) return finish_clip(node, node.input(1), node.input(2));
-  finish_clip(node, node.scalar(node.type(), node.number("min", -FLT_MAX)), node.scalar(node.type(), node.number("max", FLT_MAX)));
+  finish_clip(node, node.scalar(node.type(), node.number("min", -FLT_MAX)),
+              node.scalar(node.type(), node.number("max", FLT_MAX)));
 }
 
 void lower_prelu(Lowering& node) {
@@ -190,9 +201,13 @@ constexpr OperatorEntry kEntries[] = {
     {"LeakyRelu", 1, 1, [](Lowering& node) { finish_with(node, "LeakyRelu", {node.number("alpha", 0.01F)}); }},
     {"Elu", 1, 1, [](Lowering& node) { finish_with(node, "Elu", {node.number("alpha", 1), 1}); }},
     {"Selu", 1, 1, lower_selu},
-    {"HardSigmoid", 1, 1, [](Lowering& node) { finish_with(node, "HardSigmoid", {node.number("alpha", 0.2F), node.number("beta", 0.5F)}); }},
+    {"HardSigmoid", 1, 1,
+     [](Lowering& node) { finish_with(node, "HardSigmoid", {node.number("alpha", 0.2F), node.number("beta", 0.5F)}); }},
     {"HardSwish", 1, 1, [](Lowering& node) { finish_with(node, "HardSwish", {1.0F / 6, 0.5F}); }},
-    {"Gelu", 1, 1, [](Lowering& node) { finish_with(node, node.choice("approximate", {"none", "tanh"}) == 0 ? "Gelu" : "GeluTanh"); }},
+    {"Gelu", 1, 1,
+     [](Lowering& node) {
+       finish_with(node, node.choice("approximate", {"none", "tanh"}) == 0 ? "Gelu" : "GeluTanh");
+     }},
     {"Mish", 1, 1, lower_mish},
 };
 

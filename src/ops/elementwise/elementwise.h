@@ -21,7 +21,8 @@ class Broadcasting : public Operator {
 // One function, on any type.
 class Elementwise final : public Broadcasting {
  public:
-  Elementwise(const Function& function, Parameters parameters) : Broadcasting(function.name), function(function), parameters(parameters) {}
+  Elementwise(const Function& function, Parameters parameters)
+      : Broadcasting(function.name), function(function), parameters(parameters) {}
 
   void infer_types(Inference& node) const override;
   void run(Execution& node) const override;

@@ -33,7 +33,8 @@ constexpr Function on_floats(std::string_view name, std::optional<Opcode> opcode
 }
 
 template <class F>
-constexpr Function on_numbers(std::string_view name, std::optional<Opcode> opcode, F function, Symbolic symbolic = nullptr) {
+constexpr Function on_numbers(std::string_view name, std::optional<Opcode> opcode, F function,
+                              Symbolic symbolic = nullptr) {
   Function result = on_floats(name, opcode, function);
   result.types = kNumbers;
   result.loops = {loop<F, double>, loop<F, int64_t>, loop<F, uint64_t>};
@@ -114,24 +115,31 @@ Dim quotient(const Dim& a, const Dim& b, Assumptions& assumptions) {
 
 Dim remainder(const Dim& a, const Dim& b, Assumptions& assumptions) { return a - quotient(a, b, assumptions) * b; }
 
-#define ORTOLAN_ON_DIMS(result) []([[maybe_unused]] const Dim& a, [[maybe_unused]] const Dim& b, Assumptions&) -> Dim { return result; }
+#define ORTOLAN_ON_DIMS(result) \
+  []([[maybe_unused]] const Dim& a, [[maybe_unused]] const Dim& b, Assumptions&) -> Dim { return result; }
 
 constexpr std::nullopt_t kNoKernel = std::nullopt;
 
 constexpr Function kFunctions[] = {
     on_numbers("Add", Opcode::Add, Wrapping<std::plus<>>(), ORTOLAN_ON_DIMS(a + b)),
     on_numbers("Sub", Opcode::Sub, Wrapping<std::minus<>>(), ORTOLAN_ON_DIMS(a - b)),
-    on_numbers("Mul", Opcode::Mul, kTimes, ORTOLAN_ON_DIMS(a * b)),
+    on_numbers("Mul", Opcode::Mul, kTimes, ORTOLAN_ON_DIMS(a* b)),
     on_numbers("Div", Opcode::Div, kDivide, quotient),
     on_numbers("Mod", kNoKernel, kModulo, remainder),
     on_numbers("Fmod", kNoKernel, kRemainder, remainder),
     on_numbers("Pow", kNoKernel, kPower),
-    on_numbers("Min", Opcode::Min, [](auto a, auto b) { return b < a || std::isnan(b) ? b : a; }, ORTOLAN_ON_DIMS(min(a, b))),
-    on_numbers("Max", Opcode::Max, [](auto a, auto b) { return b > a || std::isnan(b) ? b : a; }, ORTOLAN_ON_DIMS(max(a, b))),
-    on_numbers("PRelu", Opcode::PRelu, []<class T>(T x, T slope) { return std::less<T>()(x, 0) ? kTimes(x, slope) : x; }),
+    on_numbers(
+        "Min", Opcode::Min, [](auto a, auto b) { return b < a || std::isnan(b) ? b : a; }, ORTOLAN_ON_DIMS(min(a, b))),
+    on_numbers(
+        "Max", Opcode::Max, [](auto a, auto b) { return b > a || std::isnan(b) ? b : a; }, ORTOLAN_ON_DIMS(max(a, b))),
+    on_numbers("PRelu", Opcode::PRelu,
+               []<class T>(T x, T slope) { return std::less<T>()(x, 0) ? kTimes(x, slope) : x; }),
     on_numbers("Neg", Opcode::Neg, kNegate, ORTOLAN_ON_DIMS(a * -1)),
     on_numbers("Abs", Opcode::Abs, []<class T>(T x) { return std::signbit(x) ? kNegate(x) : x; }),
-    on_numbers("Sign", kNoKernel, []<class T>(T x) { return x > 0 ? 1 : std::less<T>()(x, 0) ? static_cast<T>(-1) : x; }),
+    on_numbers("Sign", kNoKernel,
+               []<class T>(T x) { return x > 0                  ? 1
+                                         : std::less<T>()(x, 0) ? static_cast<T>(-1)
+                                                                : x; }),
     on_floats("Clamp", Opcode::Clamp, [](double x, double p, double q) { return std::min(std::max(x, p), q); }),
     on_floats("Floor", Opcode::Floor, [](double x) { return std::floor(x); }),
     on_floats("Ceil", Opcode::Ceil, [](double x) { return std::ceil(x); }),
@@ -145,16 +153,21 @@ constexpr Function kFunctions[] = {
     on_floats("Sin", kNoKernel, [](double x) { return std::sin(x); }),
     on_floats("Cos", kNoKernel, [](double x) { return std::cos(x); }),
     on_floats("Sigmoid", Opcode::Sigmoid, [](double x) { return sigmoid(x); }),
-    on_floats("Softplus", Opcode::Softplus, [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }),
+    on_floats("Softplus", Opcode::Softplus,
+              [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }),
     on_floats("Silu", Opcode::Silu, [](double x) { return gated(x, sigmoid(x)); }),
     on_floats("Gelu", Opcode::Gelu, [](double x) { return gated(x, std::erfc(-x / std::numbers::sqrt2) / 2); }),
-    on_floats("GeluTanh", Opcode::GeluTanh, [](double x) { return gated(x, sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }),
+    on_floats("GeluTanh", Opcode::GeluTanh,
+              [](double x) { return gated(x, sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }),
     on_floats("LeakyRelu", Opcode::LeakyRelu, [](double x, double p, double /*q*/) { return x < 0 ? p * x : x; }),
     on_floats("Elu", Opcode::Elu, [](double x, double p, double q) { return x < 0 ? p * std::expm1(q * x) : x; }),
     on_floats("HardSigmoid", Opcode::HardSigmoid, [](double x, double p, double q) { return hard_sigmoid(x, p, q); }),
     on_floats("HardSwish", Opcode::HardSwish, [](double x, double p, double q) { return x * hard_sigmoid(x, p, q); }),
     on_floats("IsNaN", kNoKernel, [](double x) { return std::isnan(x); }),
-    predicate("Equal", kNumbers | kBool, std::equal_to<>(), ORTOLAN_ON_DIMS(a == b ? 1 : differ(a, b) ? 0 : Dim::unknown())),
+    predicate("Equal", kNumbers | kBool, std::equal_to<>(),
+              ORTOLAN_ON_DIMS(a == b         ? 1
+                              : differ(a, b) ? 0
+                                             : Dim::unknown())),
     predicate("Less", kNumbers, std::less<>(), ORTOLAN_ON_DIMS(less(a, b))),
     predicate("Greater", kNumbers, std::greater<>(), ORTOLAN_ON_DIMS(less(b, a))),
     predicate("LessOrEqual", kNumbers, std::less_equal<>(), ORTOLAN_ON_DIMS(1 - less(b, a))),

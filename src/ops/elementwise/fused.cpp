@@ -7,7 +7,8 @@
 
 namespace ortolan::engine {
 
-std::optional<std::vector<Instruction>> compile_vector_program(std::span<Node* const> nodes, std::vector<Value*>& inputs) {
+std::optional<std::vector<Instruction>> compile_vector_program(std::span<Node* const> nodes,
+                                                               std::vector<Value*>& inputs) {
   std::array<const Value*, kProgramTemporaries> held{};
   const auto operand = [&](Value* value) {
     const auto* temporary = std::ranges::find(held, value);
@@ -21,7 +22,9 @@ std::optional<std::vector<Instruction>> compile_vector_program(std::span<Node* c
     instruction.a = operand(nodes[i]->inputs.front());
     instruction.b = operand(nodes[i]->inputs.back());
     for (const Value*& value : held) {
-      const auto reads = [&](const Node* later) { return std::ranges::find(later->inputs, value) != later->inputs.end(); };
+      const auto reads = [&](const Node* later) {
+        return std::ranges::find(later->inputs, value) != later->inputs.end();
+      };
       if (std::ranges::none_of(nodes.subspan(i + 1), reads)) value = nullptr;
     }
     auto* free = std::ranges::find(held, nullptr);
@@ -35,19 +38,23 @@ std::optional<std::vector<Instruction>> compile_vector_program(std::span<Node* c
 
 double cycles_per_element(std::span<const Instruction> program) {
   double cycles = 0.2;
-  for (const Instruction& step : program) cycles += step.opcode >= Opcode::Exp && step.opcode <= Opcode::GeluTanh ? 1.2 : 0.15;
+  for (const Instruction& step : program)
+    cycles += step.opcode >= Opcode::Exp && step.opcode <= Opcode::GeluTanh ? 1.2 : 0.15;
   return cycles;
 }
 
 void run_vector_program(std::span<const Instruction> program, Execution& node) {
   const auto run = kernels().run_program;
-  StridedLoop(node.out(), node.inputs).run(node.team, cycles_per_element(program), [&](const StridedLoop::Block& block) {
-    Operand operands[kProgramInputs];
-    for (size_t i = 0; i < block.in.size(); ++i) {
-      operands[i] = {reinterpret_cast<const float*>(block.in[i].data), block.in[i].row_stride, block.in[i].column_stride};
-    }
-    run(program.data(), static_cast<int>(program.size()), operands, block.rows, block.columns, reinterpret_cast<float*>(block.out.data), block.out.row_stride);
-  });
+  StridedLoop(node.out(), node.inputs)
+      .run(node.team, cycles_per_element(program), [&](const StridedLoop::Block& block) {
+        Operand operands[kProgramInputs];
+        for (size_t i = 0; i < block.in.size(); ++i) {
+          operands[i] = {reinterpret_cast<const float*>(block.in[i].data), block.in[i].row_stride,
+                         block.in[i].column_stride};
+        }
+        run(program.data(), static_cast<int>(program.size()), operands, block.rows, block.columns,
+            reinterpret_cast<float*>(block.out.data), block.out.row_stride);
+      });
 }
 
 }  // namespace ortolan::engine

@@ -17,12 +17,15 @@ constexpr int64_t kTileKeys = 512;
 
 // A stack of matrices, broadcast to the batch axes of the output.
 struct Stack {
-  Stack(const Tensor& tensor, const Shape& output) : data(tensor.as<float>()), strides(broadcast_strides(tensor.shape, tensor.strides, output)) {
+  Stack(const Tensor& tensor, const Shape& output)
+      : data(tensor.as<float>()), strides(broadcast_strides(tensor.shape, tensor.strides, output)) {
     row_stride = strides[strides.size() - 2];
     column_stride = strides.back();
   }
 
-  float* matrix(int64_t index, const Shape& output) const { return data + offset_of(index, output, strides, output.size() - 2); }
+  float* matrix(int64_t index, const Shape& output) const {
+    return data + offset_of(index, output, strides, output.size() - 2);
+  }
 
   float* data;
   Strides strides;
@@ -33,8 +36,15 @@ struct Stack {
 class Run {
  public:
   Run(const Attention& op, Execution& node)
-      : op_(op), shape_(node.out().shape), q_(node.in(0), shape_), keys_(node.in(1), shape_), values_(node.in(2), shape_), out_(node.out(), shape_),
-        depth_(node.in(0).shape.back()), length_(node.in(2).shape[node.in(2).rank() - 2]), width_(shape_.back()),
+      : op_(op),
+        shape_(node.out().shape),
+        q_(node.in(0), shape_),
+        keys_(node.in(1), shape_),
+        values_(node.in(2), shape_),
+        out_(node.out(), shape_),
+        depth_(node.in(0).shape.back()),
+        length_(node.in(2).shape[node.in(2).rank() - 2]),
+        width_(shape_.back()),
         tile_keys_(round_up(ceil_div(length_, std::max<int64_t>(ceil_div(length_, kTileKeys), 1)), k_.panel_width)),
         packed_keys_(node.scratch.take_for_each<float>(node.team.size(), packed_floats(depth_, length_))),
         packed_values_(node.scratch.take_for_each<float>(node.team.size(), packed_floats(length_, width_))),
@@ -44,8 +54,12 @@ class Run {
     for (int member = 0; member < node.team.size(); ++member) std::fill_n(packed_from_[member], 2, nullptr);
   }
 
-  double multiplications_per_query() const { return static_cast<double>(length_) * static_cast<double>(depth_ + width_); }
-  int64_t cycles_per_query() const { return static_cast<int64_t>(multiply_cycles(multiplications_per_query())) + length_ + 60; }
+  double multiplications_per_query() const {
+    return static_cast<double>(length_) * static_cast<double>(depth_ + width_);
+  }
+  int64_t cycles_per_query() const {
+    return static_cast<int64_t>(multiply_cycles(multiplications_per_query())) + length_ + 60;
+  }
 
   void tile(int64_t head, Range queries, int member) const {
     pack(head, member);
@@ -61,12 +75,21 @@ class Run {
     for (int64_t first = 0; first < visible; first += tile_keys_) {
       const int64_t count = std::min(tile_keys_, visible - first);
       // The packed keys are padded with zeros, and whole vectors are faster to write.
-      k_.multiply({.rows = queries.size(), .columns = round_up(count, k_.lanes), .depth = depth_, .a = q, .a_stride = q_.row_stride,
-                   .b = packed_keys_[member] + first * depth_, .b_is_cached = true, .c = scores, .c_stride = score_stride()});
+      k_.multiply({.rows = queries.size(),
+                   .columns = round_up(count, k_.lanes),
+                   .depth = depth_,
+                   .a = q,
+                   .a_stride = q_.row_stride,
+                   .b = packed_keys_[member] + first * depth_,
+                   .b_is_cached = true,
+                   .c = scores,
+                   .c_stride = score_stride()});
       std::array<float, kTileQueries> peak;
       for (int64_t r = 0; r < queries.size(); ++r) {
         float* row = scores + r * score_stride();
-        peak[r] = std::max(largest[r], k_.scale_and_max(row, op_.scale, bias ? bias + r * bias_->row_stride + first : nullptr, count, row));
+        peak[r] = std::max(
+            largest[r],
+            k_.scale_and_max(row, op_.scale, bias ? bias + r * bias_->row_stride + first : nullptr, count, row));
       }
       for (int64_t r = 0; r < queries.size(); ++r) {
         float* row = scores + r * score_stride();
@@ -82,8 +105,15 @@ class Run {
       // A panel at a time, because the panels are packed for all keys and only some may be visible.
       for (int64_t column = 0; column < width_; column += k_.panel_width) {
         const int64_t columns = std::min<int64_t>(k_.panel_width, width_ - column);
-        k_.multiply({.rows = queries.size(), .columns = columns, .depth = count, .a = scores, .a_stride = score_stride(),
-                     .b = packed_values_[member] + column * length_ + packed_floats(first, columns), .b_is_cached = true, .c = out + column, .c_stride = out_.row_stride,
+        k_.multiply({.rows = queries.size(),
+                     .columns = columns,
+                     .depth = count,
+                     .a = scores,
+                     .a_stride = score_stride(),
+                     .b = packed_values_[member] + column * length_ + packed_floats(first, columns),
+                     .b_is_cached = true,
+                     .c = out + column,
+                     .c_stride = out_.row_stride,
                      .finish = {.addend = first > 0 ? out + column : nullptr, .addend_stride = out_.row_stride}});
       }
     }
@@ -100,8 +130,8 @@ class Run {
   // One line more than the keys, so that the rows of a tile fall into different cache sets.
   int64_t score_stride() const { return tile_keys_ + 16; }
 
-  // Padding and causal masks hide the last keys from a whole tile, which then need not be computed. The count is a whole
-  // number of panels, or all keys.
+  // Padding and causal masks hide the last keys from a whole tile, which then need not be computed. The count is a
+  // whole number of panels, or all keys.
   int64_t visible_keys(const float* bias, int64_t rows) const {
     if (bias == nullptr) return length_;
     int64_t visible = 0;
@@ -117,8 +147,10 @@ class Run {
     const float* keys = keys_.matrix(head, shape_);
     const float* values = values_.matrix(head, shape_);
     const float** packed_from = packed_from_[member];
-    if (std::exchange(packed_from[0], keys) != keys) k_.pack(keys, depth_, length_, keys_.row_stride, keys_.column_stride, packed_keys_[member]);
-    if (std::exchange(packed_from[1], values) != values) k_.pack(values, length_, width_, values_.row_stride, values_.column_stride, packed_values_[member]);
+    if (std::exchange(packed_from[0], keys) != keys)
+      k_.pack(keys, depth_, length_, keys_.row_stride, keys_.column_stride, packed_keys_[member]);
+    if (std::exchange(packed_from[1], values) != values)
+      k_.pack(values, length_, width_, values_.row_stride, values_.column_stride, packed_values_[member]);
   }
 
   const Kernels& k_ = kernels();
@@ -174,10 +206,12 @@ void Attention::run(Execution& node) const {
     const Range groups = part_of(ceil_div(queries, kTileRows), tiles, tile);
     return Range{groups.begin * kTileRows, std::min(groups.end * kTileRows, queries)};
   };
-  node.team.for_ranges(heads * tiles, ceil_div(queries, tiles) * run.cycles_per_query() + 500, [&](Range range, int member) {
-    const FloatMode mode(FloatMode::kFlush);
-    for (int64_t i = range.begin; i < range.end; ++i) run.tile(i / tiles, queries_of(i % tiles), member);
-  });
+  node.team.for_ranges(heads * tiles, ceil_div(queries, tiles) * run.cycles_per_query() + 500,
+                       [&](Range range, int member) {
+                         const FloatMode mode(FloatMode::kFlush);
+                         for (int64_t i = range.begin; i < range.end; ++i)
+                           run.tile(i / tiles, queries_of(i % tiles), member);
+                       });
   node.operations = 2 * static_cast<double>(heads * queries) * run.multiplications_per_query();
 }
 

@@ -6,8 +6,8 @@ namespace ortolan::engine {
 
 // softmax(q * keys * scale + bias) * values, a tile at a time, so that the scores never leave the cache.
 //
-// The inputs are q [.., queries, depth], keys [.., depth, length], values [.., length, width] and an optional bias. They
-// broadcast as they would in the separate operators, which is also how heads share keys and values.
+// The inputs are q [.., queries, depth], keys [.., depth, length], values [.., length, width] and an optional bias.
+// They broadcast as they would in the separate operators, which is also how heads share keys and values.
 class Attention final : public Operator {
  public:
   // A bias this low is a mask: whatever the score, the key gets a weight of exactly zero.

@@ -19,18 +19,23 @@ int64_t packed_floats(int64_t depth, int64_t columns) { return checked_mul(depth
 double multiply_cycles(double multiplications) { return multiplications / (2 * kernels().lanes); }
 
 Blocking::Blocking(int64_t batches, int64_t rows, int64_t columns, int64_t depth, const Team& team)
-    : batches_(batches), rows_(rows), columns_(columns), panel_width_(kernels().panel_width),
+    : batches_(batches),
+      rows_(rows),
+      columns_(columns),
+      panel_width_(kernels().panel_width),
       operations_(2.0 * static_cast<double>(batches * rows * columns) * static_cast<double>(depth)) {
   const int64_t cache_floats = core_cache_bytes() / 4;
   const int64_t tiles = ceil_div(rows, kTileRows);
   const int64_t panels = ceil_div(columns, panel_width_);
-  // A block's rows are read once per panel, so they take a quarter of the cache if they can. Its results wait there for the epilogue.
+  // A block's rows are read once per panel, so they take a quarter of the cache if they can. Its results wait there for
+  // the epilogue.
   const int64_t height = std::clamp(cache_floats / 4 / std::max<int64_t>(depth, 1), kFewestRows, kMostRows);
   row_blocks_ = std::max<int64_t>((rows + height / 3) / height, 1);
   column_blocks_ = std::min(ceil_div(ceil_div(rows, row_blocks_) * columns, cache_floats / 4), panels);
 
   // A few rows cost as much as a whole tile, because the weights must still be read.
-  const double cycles = multiply_cycles(static_cast<double>(batches * std::max<int64_t>(rows, kTileRows) * columns) * static_cast<double>(depth + 8));
+  const double cycles = multiply_cycles(static_cast<double>(batches * std::max<int64_t>(rows, kTileRows) * columns) *
+                                        static_cast<double>(depth + 8));
   const int64_t wanted = ceil_div(team.chunks_for(batches * tiles * panels, cycles), batches);
   if (depth * columns <= cache_floats / 4) {
     // Weights that stay in every core's cache: cut the rows, and each core keeps its own from layer to layer.
@@ -41,7 +46,9 @@ Blocking::Blocking(int64_t batches, int64_t rows, int64_t columns, int64_t depth
 }
 
 int64_t Blocking::most_rows() const { return ceil_div(ceil_div(rows_, kTileRows), row_blocks_) * kTileRows; }
-int64_t Blocking::most_columns() const { return ceil_div(ceil_div(columns_, panel_width_), column_blocks_) * panel_width_; }
+int64_t Blocking::most_columns() const {
+  return ceil_div(ceil_div(columns_, panel_width_), column_blocks_) * panel_width_;
+}
 
 void Blocking::run(Team& team, FunctionRef<void(const Block&, int member)> work) const {
   const auto part = [](int64_t total, int64_t unit, int64_t parts, int64_t index) {
@@ -52,7 +59,9 @@ void Blocking::run(Team& team, FunctionRef<void(const Block&, int member)> work)
     const FloatMode mode(FloatMode::kFlush);
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
       const int64_t band = index / column_blocks_;
-      work({band / row_blocks_, part(rows_, kTileRows, row_blocks_, band % row_blocks_), part(columns_, panel_width_, column_blocks_, index % column_blocks_)}, member);
+      work({band / row_blocks_, part(rows_, kTileRows, row_blocks_, band % row_blocks_),
+            part(columns_, panel_width_, column_blocks_, index % column_blocks_)},
+           member);
     }
   };
   team.for_ranges(batches_ * row_blocks_ * column_blocks_, block_cycles_ + block_cycles_ / 8 + 1, run_blocks);

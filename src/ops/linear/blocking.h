@@ -4,8 +4,8 @@
 
 namespace ortolan::engine {
 
-// Cuts `batches` matrix products of one shape into blocks for the cache and the team. No cut changes the order of a sum,
-// so any number of threads gives the same bits.
+// Cuts `batches` matrix products of one shape into blocks for the cache and the team. No cut changes the order of a
+// sum, so any number of threads gives the same bits.
 class Blocking {
  public:
   struct Block {

@@ -28,7 +28,8 @@ OperatorPtr Contraction::with_epilogue(Epilogue epilogue) const {
 }
 
 void Contraction::check_epilogue(const Inference& node) const {
-  for (size_t input = own_inputs_; input < node.inputs.size(); ++input) check_broadcasts_to(node.shape(input), *node.out().shape, "an operand");
+  for (size_t input = own_inputs_; input < node.inputs.size(); ++input)
+    check_broadcasts_to(node.shape(input), *node.out().shape, "an operand");
 }
 
 void Contraction::arrange_epilogue(Arrangement& node, size_t column_axis) const {
@@ -44,7 +45,8 @@ void Contraction::arrange_epilogue(Arrangement& node, size_t column_axis) const 
   }
 }
 
-BoundEpilogue::BoundEpilogue(const Contraction& op, const Ports<Tensor>& node, size_t column_axis, const float* own_bias)
+BoundEpilogue::BoundEpilogue(const Contraction& op, const Ports<Tensor>& node, size_t column_axis,
+                             const float* own_bias)
     : finish_{.bias = own_bias, .low = op.epilogue().low, .high = op.epilogue().high}, program_(op.epilogue().program) {
   const Epilogue& epilogue = op.epilogue();
   const auto matrix = [&](size_t input) { return *as_matrix(node.in(input), node.out().shape, column_axis); };
@@ -54,19 +56,22 @@ BoundEpilogue::BoundEpilogue(const Contraction& op, const Ports<Tensor>& node, s
     finish_.addend = addend.data;
     finish_.addend_stride = addend.row_stride;
   }
-  for (size_t input = epilogue.first_operand; has_program() && input < node.inputs.size(); ++input) operands_[operand_count_++] = matrix(input);
+  for (size_t input = epilogue.first_operand; has_program() && input < node.inputs.size(); ++input)
+    operands_[operand_count_++] = matrix(input);
 }
 
 double BoundEpilogue::program_cycles_per_element() const { return has_program() ? cycles_per_element(program_) : 0; }
 
-void BoundEpilogue::run_program(float* block, int64_t stride, int64_t row, int64_t rows, Range columns, int64_t row_step) const {
+void BoundEpilogue::run_program(float* block, int64_t stride, int64_t row, int64_t rows, Range columns,
+                                int64_t row_step) const {
   if (!has_program()) return;
   Operand operands[kProgramInputs];
   operands[0] = {block, stride, 1};
   bool is_one_row = stride == columns.size();
   for (size_t i = 1; i < operand_count_; ++i) {
     const Operand& whole = operands_[i];
-    operands[i] = {whole.data + row * whole.row_stride + columns.begin * whole.column_stride, whole.row_stride * row_step, whole.column_stride};
+    operands[i] = {whole.data + row * whole.row_stride + columns.begin * whole.column_stride,
+                   whole.row_stride * row_step, whole.column_stride};
     is_one_row = is_one_row && operands[i].row_stride == operands[i].column_stride * columns.size();
   }
   kernels().run_program(program_.data(), static_cast<int>(program_.size()), operands, is_one_row ? 1 : rows,

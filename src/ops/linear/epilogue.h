@@ -5,8 +5,9 @@
 
 namespace ortolan::engine {
 
-// Element-wise work on a contraction's result while that is still close to the core. The result counts as a matrix whose
-// columns are one axis of the output. In order: bias, addend and clamp in registers, then a program over each block.
+// Element-wise work on a contraction's result while that is still close to the core. The result counts as a matrix
+// whose columns are one axis of the output. In order: bias, addend and clamp in registers, then a program over each
+// block.
 struct Epilogue {
   // Numbers of the node's inputs.
   std::optional<size_t> bias;
@@ -70,7 +71,8 @@ class BoundEpilogue {
   bool has_program() const { return !program_.empty(); }
   double program_cycles_per_element() const;
 
-  // Runs the program in place over `rows` rows that are `row_step` apart in the result, and `stride` floats apart at `block`.
+  // Runs the program in place over `rows` rows that are `row_step` apart in the result, and `stride` floats apart at
+  // `block`.
   void run_program(float* block, int64_t stride, int64_t row, int64_t rows, Range columns, int64_t row_step = 1) const;
 
  private:

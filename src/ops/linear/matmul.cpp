@@ -13,23 +13,28 @@ namespace {
 // The right operand as a batch of matrices, each packed after the other.
 struct RightOperand {
   explicit RightOperand(const Shape& shape)
-      : batch_rank(std::max<size_t>(shape.size(), 2) - 2), matrices(element_count(shape, 0, batch_rank)), depth(shape[batch_rank]),
-        columns(element_count(shape, batch_rank + 1)), matrix_floats(packed_floats(depth, columns)) {}
+      : batch_rank(std::max<size_t>(shape.size(), 2) - 2),
+        matrices(element_count(shape, 0, batch_rank)),
+        depth(shape[batch_rank]),
+        columns(element_count(shape, batch_rank + 1)),
+        matrix_floats(packed_floats(depth, columns)) {}
 
   void pack(const Tensor& b, int64_t matrix, Range part, float* packed) const {
     const int64_t column_stride = b.rank() > 1 ? b.strides.back() : 0;
     const int64_t offset = offset_of(matrix, b.shape, b.strides, batch_rank) + part.begin * column_stride;
-    kernels().pack(b.data + offset * static_cast<int64_t>(sizeof(float)), depth, part.size(), b.strides[batch_rank], column_stride,
-                   packed + matrix * matrix_floats + part.begin * depth);
+    kernels().pack(b.data + offset * static_cast<int64_t>(sizeof(float)), depth, part.size(), b.strides[batch_rank],
+                   column_stride, packed + matrix * matrix_floats + part.begin * depth);
   }
 
   const float* pack_now(const Tensor& b, Execution& node) const {
     auto* packed = node.scratch.take<float>(checked_mul(matrices, matrix_floats));
     const int64_t width = 4 * static_cast<int64_t>(kernels().panel_width);
     const int64_t parts = ceil_div(columns, width);
-    node.team.for_ranges(depth == 0 ? 0 : matrices * parts, depth * std::min(width, columns) / 2, [&](Range range, int) {
-      for (int64_t i = range.begin; i < range.end; ++i) pack(b, i / parts, {i % parts * width, std::min((i % parts + 1) * width, columns)}, packed);
-    });
+    node.team.for_ranges(
+        depth == 0 ? 0 : matrices * parts, depth * std::min(width, columns) / 2, [&](Range range, int) {
+          for (int64_t i = range.begin; i < range.end; ++i)
+            pack(b, i / parts, {i % parts * width, std::min((i % parts + 1) * width, columns)}, packed);
+        });
     return packed;
   }
 
@@ -43,8 +48,11 @@ struct RightOperand {
 }  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b, Assumptions& assumptions) {
-  check(!a.empty() && !b.empty() && !differ(a.back(), b[std::max<size_t>(b.size(), 2) - 2]), "the shapes {} and {} cannot be multiplied", a, b);
-  const auto batch = [](const Dims& shape) { return Dims(shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 2)); };
+  check(!a.empty() && !b.empty() && !differ(a.back(), b[std::max<size_t>(b.size(), 2) - 2]),
+        "the shapes {} and {} cannot be multiplied", a, b);
+  const auto batch = [](const Dims& shape) {
+    return Dims(shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 2));
+  };
   Dims shape = b.size() > 2 ? broadcast(batch(a), batch(b), assumptions) : batch(a);
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
   if (b.size() > 1) shape.push_back(b.back());
@@ -75,8 +83,10 @@ std::optional<Packing> MatMul::packing(const Inference& node) const {
   const Tensor* b = node.in(1).data;
   if (b == nullptr || b->rank() == 0) return std::nullopt;
   const RightOperand right(b->shape);
-  return Packing{1, "panels", checked_mul(right.matrices, right.matrix_floats) * 4, [right](const Tensor& source, std::byte* packed) {
-                   for (int64_t i = 0; i < right.matrices; ++i) right.pack(source, i, {0, right.columns}, reinterpret_cast<float*>(packed));
+  return Packing{1, "panels", checked_mul(right.matrices, right.matrix_floats) * 4,
+                 [right](const Tensor& source, std::byte* packed) {
+                   for (int64_t i = 0; i < right.matrices; ++i)
+                     right.pack(source, i, {0, right.columns}, reinterpret_cast<float*>(packed));
                  }};
 }
 
@@ -98,7 +108,8 @@ void MatMul::run(Execution& node) const {
     const auto leading = [](const Shape& shape, size_t count) { return Shape(shape.begin(), shape.begin() + count); };
     batch = leading(node.out().shape, std::max(a_batch_rank, right.batch_rank));
     a_strides = broadcast_strides(leading(a.shape, a_batch_rank), a.strides, batch);
-    b_strides = broadcast_strides(leading(b.shape, right.batch_rank), dense_strides(leading(b.shape, right.batch_rank)), batch);
+    b_strides =
+        broadcast_strides(leading(b.shape, right.batch_rank), dense_strides(leading(b.shape, right.batch_rank)), batch);
     a_stride = a.strides[a_batch_rank];
   }
   const int64_t batches = element_count(batch);
@@ -115,7 +126,8 @@ void MatMul::run(Execution& node) const {
         .depth = right.depth,
         .a = a.as<float>() + offset_of(block.batch, batch, a_strides, batch.size()) + block.rows.begin * a_stride,
         .a_stride = a_stride,
-        .b = packed + offset_of(block.batch, batch, b_strides, batch.size()) * right.matrix_floats + column * right.depth,
+        .b = packed + offset_of(block.batch, batch, b_strides, batch.size()) * right.matrix_floats +
+             column * right.depth,
         .c = node.out().as<float>() + row * right.columns + column,
         .c_stride = right.columns,
         .finish = epilogue.finish(row, column),

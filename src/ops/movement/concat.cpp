@@ -29,9 +29,12 @@ class Concat final : public Operator {
         if (a == axis) shape[a] += part[a];
         if (a != axis && part[a].is_constant()) shape[a] = part[a];
       }
-      check(fits, "input {} has the shape {}, which cannot be joined to {} along axis {}", input, part, node.shape(0), axis);
+      check(fits, "input {} has the shape {}, which cannot be joined to {} along axis {}", input, part, node.shape(0),
+            axis);
     }
-    if (axis != 0 || !node.out().can_have_elements() || std::ranges::none_of(node.inputs, [](const Fact* f) { return f->elements.has_value(); })) return;
+    if (axis != 0 || !node.out().can_have_elements() ||
+        std::ranges::none_of(node.inputs, [](const Fact* f) { return f->elements.has_value(); }))
+      return;
     Dims elements;
     for (const Fact* part : node.inputs) {
       if (!part->can_have_elements()) return;
@@ -96,7 +99,9 @@ class Tile final : public Operator {
 class PixelShuffle final : public Operator {
  public:
   PixelShuffle(const Lowering& node, bool to_space)
-      : Operator(to_space ? "DepthToSpace" : "SpaceToDepth"), to_space_(to_space), size_(node.get<int64_t>("blocksize")),
+      : Operator(to_space ? "DepthToSpace" : "SpaceToDepth"),
+        to_space_(to_space),
+        size_(node.get<int64_t>("blocksize")),
         channels_outermost_(node.choice("mode", {"DCR", "CRD"}) == 1) {
     check(size_ > 0, ErrorCode::InvalidGraph, "blocksize is {}, but must be positive", size_);
   }
@@ -110,10 +115,13 @@ class PixelShuffle final : public Operator {
       return part;
     };
     const Dim area = Dim(size_) * size_;
-    node.out().shape = to_space_ ? Dims{x[0], divided(x[1], area), x[2] * size_, x[3] * size_} : Dims{x[0], x[1] * area, divided(x[2], size_), divided(x[3], size_)};
+    node.out().shape = to_space_ ? Dims{x[0], divided(x[1], area), x[2] * size_, x[3] * size_}
+                                 : Dims{x[0], x[1] * area, divided(x[2], size_), divided(x[3], size_)};
   }
 
-  void arrange(Arrangement& node) const override { node.out().strides = dense_strides(node.out().shape, memory_order(node.in(0).shape, node.in(0).strides)); }
+  void arrange(Arrangement& node) const override {
+    node.out().strides = dense_strides(node.out().shape, memory_order(node.in(0).shape, node.in(0).strides));
+  }
 
   void run(Execution& node) const override {
     const Tensor& deep = to_space_ ? node.in(0) : node.out();
@@ -123,7 +131,8 @@ class PixelShuffle final : public Operator {
     const Strides& d = deep.strides;
     const Strides& w = wide.strides;
     const int64_t within_block = channels_outermost_ ? d[1] : d[1] * channels;
-    const Tensor as_deep = deep.view(shape, {d[0], channels_outermost_ ? d[1] * size_ * size_ : d[1], d[2], within_block * size_, d[3], within_block});
+    const Tensor as_deep = deep.view(shape, {d[0], channels_outermost_ ? d[1] * size_ * size_ : d[1], d[2],
+                                             within_block * size_, d[3], within_block});
     const Tensor as_wide = wide.view(shape, {w[0], w[1], w[2] * size_, w[2], w[3] * size_, w[3]});
     copy(to_space_ ? as_deep : as_wide, to_space_ ? as_wide : as_deep, node.team);
   }
@@ -135,7 +144,10 @@ class PixelShuffle final : public Operator {
 };
 
 constexpr OperatorEntry kEntries[] = {
-    {"Concat", 1, OperatorEntry::kAny, [](Lowering& node) { node.finish(concat(node.opset() < 4 ? node.integer("axis", 1) : node.get<int64_t>("axis"))); }},
+    {"Concat", 1, OperatorEntry::kAny,
+     [](Lowering& node) {
+       node.finish(concat(node.opset() < 4 ? node.integer("axis", 1) : node.get<int64_t>("axis")));
+     }},
     {"Tile", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Tile>()); }},
     {"DepthToSpace", 1, 1, [](Lowering& node) { node.finish(std::make_shared<PixelShuffle>(node, true)); }},
     {"SpaceToDepth", 1, 1, [](Lowering& node) { node.finish(std::make_shared<PixelShuffle>(node, false)); }},

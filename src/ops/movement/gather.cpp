@@ -11,7 +11,8 @@ int64_t checked_index(int64_t index, int64_t size) {
 }
 
 int64_t index_at(const Tensor& indices, int64_t position, int64_t size) {
-  return checked_index(indices.type == ElementType::Int64 ? indices.as<int64_t>()[position] : indices.as<int32_t>()[position], size);
+  return checked_index(
+      indices.type == ElementType::Int64 ? indices.as<int64_t>()[position] : indices.as<int32_t>()[position], size);
 }
 
 // Fills the output with runs of `length` elements of the dense data. Run i starts at element source(i).
@@ -56,7 +57,8 @@ class Gather final : public Indexing {
     if (!node.in(0).elements || !node.in(1).elements || x.size() != 1) return;
     const Dims& from = *node.in(0).elements;
     Dims& elements = node.out().elements.emplace();
-    for (const Dim& index : *node.in(1).elements) elements.push_back(index.is_constant() ? from[checked_index(index.value(), std::ssize(from))] : Dim::unknown());
+    for (const Dim& index : *node.in(1).elements)
+      elements.push_back(index.is_constant() ? from[checked_index(index.value(), std::ssize(from))] : Dim::unknown());
   }
 
   void arrange(Arrangement& node) const override {
@@ -107,7 +109,9 @@ class GatherElements final : public Indexing {
     const size_t axis = checked_axis(axis_, x.rank());
     Strides others = x.strides;
     others[axis] = 0;
-    gather_runs(node, 1, [&](int64_t i) { return offset_of(i, indices.shape, others, x.rank()) + index_at(indices, i, x.shape[axis]) * x.strides[axis]; });
+    gather_runs(node, 1, [&](int64_t i) {
+      return offset_of(i, indices.shape, others, x.rank()) + index_at(indices, i, x.shape[axis]) * x.strides[axis];
+    });
   }
 
  private:
@@ -121,7 +125,8 @@ class GatherND final : public Indexing {
   void infer_shapes(Inference& node) const override {
     const Dims& x = node.shape(0);
     const Dims& indices = node.shape(1);
-    bool fits = batch_dims_ >= 0 && batch_dims_ < std::ssize(indices) && indices.back().lowest() <= static_cast<double>(std::ssize(x) - batch_dims_);
+    bool fits = batch_dims_ >= 0 && batch_dims_ < std::ssize(indices) &&
+                indices.back().lowest() <= static_cast<double>(std::ssize(x) - batch_dims_);
     for (int64_t axis = 0; fits && axis < batch_dims_; ++axis) fits = !differ(x[axis], indices[axis]);
     check(fits, "indices of the shape {} do not fit data of the shape {} with {} batch axes", indices, x, batch_dims_);
     if (!indices.back().is_constant()) return;
@@ -137,7 +142,8 @@ class GatherND final : public Indexing {
     const int64_t length = element_count(x.shape, batch_dims_ + depth);
     gather_runs(node, length, [&](int64_t i) {
       int64_t run = i / per_batch;
-      for (int64_t k = 0; k < depth; ++k) run = run * x.shape[batch_dims_ + k] + index_at(indices, i * depth + k, x.shape[batch_dims_ + k]);
+      for (int64_t k = 0; k < depth; ++k)
+        run = run * x.shape[batch_dims_ + k] + index_at(indices, i * depth + k, x.shape[batch_dims_ + k]);
       return run * length;
     });
   }
@@ -152,7 +158,9 @@ class NonZero final : public Operator {
   NonZero() : Operator("NonZero") {}
 
   void infer_types(Inference& node) const override { node.out().type = ElementType::Int64; }
-  void infer_shapes(Inference& node) const override { node.out().shape = Dims{std::ssize(node.shape(0)), Dim::unknown()}; }
+  void infer_shapes(Inference& node) const override {
+    node.out().shape = Dims{std::ssize(node.shape(0)), Dim::unknown()};
+  }
 
   void run(Execution& node) const override {
     const Tensor& x = node.in(0);
@@ -161,7 +169,8 @@ class NonZero final : public Operator {
     auto* next = node.allocate_output(0, {std::ssize(x.shape), found}).as<int64_t>();
     for (int64_t i = 0; i < x.count() && x.rank() > 0; ++i) {
       if (truths[i] == 0) continue;
-      for (int64_t axis = std::ssize(x.shape) - 1, rest = i; axis >= 0; rest /= x.shape[axis--]) next[axis * found] = rest % x.shape[axis];
+      for (int64_t axis = std::ssize(x.shape) - 1, rest = i; axis >= 0; rest /= x.shape[axis--])
+        next[axis * found] = rest % x.shape[axis];
       ++next;
     }
   }
@@ -169,13 +178,15 @@ class NonZero final : public Operator {
 
 void lower_non_zero(Lowering& node) {
   Value* x = node.input(0);
-  node.finish(std::make_shared<NonZero>(), {node.type() == ElementType::Bool ? x : node.add(cast_to(ElementType::Bool), {x})});
+  node.finish(std::make_shared<NonZero>(),
+              {node.type() == ElementType::Bool ? x : node.add(cast_to(ElementType::Bool), {x})});
 }
 
 constexpr OperatorEntry kEntries[] = {
     {"NonZero", 1, 1, lower_non_zero},
     {"Gather", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Gather>(node.integer("axis", 0))); }},
-    {"GatherElements", 2, 2, [](Lowering& node) { node.finish(std::make_shared<GatherElements>(node.integer("axis", 0))); }},
+    {"GatherElements", 2, 2,
+     [](Lowering& node) { node.finish(std::make_shared<GatherElements>(node.integer("axis", 0))); }},
     {"GatherND", 2, 2, [](Lowering& node) { node.finish(std::make_shared<GatherND>(node.integer("batch_dims", 0))); }},
 };
 

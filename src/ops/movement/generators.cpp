@@ -27,7 +27,9 @@ class ShapeOf final : public Planned {
 
   void infer_shapes(Inference& node) const override {
     const Dims& x = node.shape(0);
-    const auto at = [rank = std::ssize(x)](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+    const auto at = [rank = std::ssize(x)](int64_t axis) {
+      return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+    };
     node.out().elements.emplace(x.begin() + at(start_), x.begin() + std::max(at(start_), at(end_)));
     node.out().shape = Dims{std::ssize(*node.out().elements)};
   }
@@ -51,7 +53,11 @@ class ShapeValue final : public Planned {
  public:
   // `symbols` refers to the node's inputs.
   ShapeValue(ElementType type, const Shape& shape, Dims elements, std::map<int, Graph::Symbol> symbols)
-      : Planned(kShapeValue), type_(type), shape_(shape.begin(), shape.end()), elements_(std::move(elements)), symbols_(std::move(symbols)) {}
+      : Planned(kShapeValue),
+        type_(type),
+        shape_(shape.begin(), shape.end()),
+        elements_(std::move(elements)),
+        symbols_(std::move(symbols)) {}
 
   void infer_types(Inference& node) const override { node.out().type = type_; }
 
@@ -82,7 +88,9 @@ class RangeOf final : public Operator {
   }
 
   void infer_shapes(Inference& node) const override {
-    for (size_t input = 0; input < 3; ++input) check(!differ(product(node.shape(input)), 1), "input {} has the shape {}, but must be a scalar", input, node.shape(input));
+    for (size_t input = 0; input < 3; ++input)
+      check(!differ(product(node.shape(input)), 1), "input {} has the shape {}, but must be a scalar", input,
+            node.shape(input));
     node.out().shape = Dims{kFloats.contains(node.in(0).type) ? float_count(node) : integer_count(node)};
   }
 
@@ -111,7 +119,8 @@ class RangeOf final : public Operator {
     const auto delta = node.numbers(2);
     if (!start || !limit || !delta) return Dim::unknown();
     const double count = std::ceil((limit->front() - start->front()) / delta->front());
-    check(delta->front() != 0 && count <= limits::kElements, "there is no range from {} to {} in steps of {}", start->front(), limit->front(), delta->front());
+    check(delta->front() != 0 && count <= limits::kElements, "there is no range from {} to {} in steps of {}",
+          start->front(), limit->front(), delta->front());
     return static_cast<int64_t>(std::max(count, 0.0));
   }
 
@@ -129,7 +138,8 @@ class RangeOf final : public Operator {
 Tensor constant_value(const Lowering& node) {
   if (const auto* value = node.find<Tensor>("value")) return *value;
   if (const auto* value = node.find<float>("value_float")) return scalar_tensor(ElementType::Float, *value);
-  if (const auto* value = node.find<int64_t>("value_int")) return make_tensor<int64_t>(ElementType::Int64, {}, {value, 1});
+  if (const auto* value = node.find<int64_t>("value_int"))
+    return make_tensor<int64_t>(ElementType::Int64, {}, {value, 1});
   if (const auto* values = node.find<std::vector<int64_t>>("value_ints")) return integer_tensor(*values);
   const auto* values = node.find<std::vector<float>>("value_floats");
   check(values != nullptr, ErrorCode::NotImplemented, "expected a dense, numeric value");
@@ -139,7 +149,10 @@ Tensor constant_value(const Lowering& node) {
 
 constexpr OperatorEntry kEntries[] = {
     {"Constant", 0, 0, [](Lowering& node) { node.finish({node.graph.constant(constant_value(node))}); }},
-    {"Shape", 1, 1, [](Lowering& node) { node.finish(std::make_shared<ShapeOf>(node.integer("start", 0), node.integer("end", INT64_MAX))); }},
+    {"Shape", 1, 1,
+     [](Lowering& node) {
+       node.finish(std::make_shared<ShapeOf>(node.integer("start", 0), node.integer("end", INT64_MAX)));
+     }},
     {"Size", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SizeOf>()); }},
     {"Range", 3, 3, [](Lowering& node) { node.finish(std::make_shared<RangeOf>()); }},
 };
@@ -147,12 +160,14 @@ constexpr OperatorEntry kEntries[] = {
 }  // namespace
 
 Value* shape_value(Builder& builder, ElementType type, const Shape& shape, const Dims& elements) {
-  if (const std::optional<Shape> values = to_constants(elements)) return builder.graph.constant(make_tensor<int64_t>(type, shape, *values));
+  if (const std::optional<Shape> values = to_constants(elements))
+    return builder.graph.constant(make_tensor<int64_t>(type, shape, *values));
   std::vector<Value*> inputs;
   std::map<int, Graph::Symbol> symbols;
   const auto note = [&](int number) {
     const Graph::Symbol& symbol = builder.graph.symbols[number];
-    if (symbols.try_emplace(number, Graph::Symbol{inputs.size(), symbol.axis}).second) inputs.push_back(builder.graph.inputs()[symbol.input]);
+    if (symbols.try_emplace(number, Graph::Symbol{inputs.size(), symbol.axis}).second)
+      inputs.push_back(builder.graph.inputs()[symbol.input]);
     return Dim::input_symbol(number);
   };
   for (const Dim& element : elements) element.substitute(note);

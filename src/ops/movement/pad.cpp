@@ -39,7 +39,9 @@ void Pad::infer_types(Inference& node) const {
 
 void Pad::infer_shapes(Inference& node) const {
   const Dims& x = node.shape(0);
-  if (node.has(2)) check(!differ(product(node.shape(2)), 1), "the fill value has the shape {}, but must have one element", node.shape(2));
+  if (node.has(2))
+    check(!differ(product(node.shape(2)), 1), "the fill value has the shape {}, but must have one element",
+          node.shape(2));
   const std::optional<Dims> pads = elements_or_unknowns(node, 1);
   const std::optional<Shape> axes = node.has(3) ? node.integers(3) : row_major(x.size());
   Dims& shape = node.out().shape.emplace(pads && axes ? x : Dims(x.size(), Dim::unknown()));
@@ -56,7 +58,9 @@ void Pad::infer_shapes(Inference& node) const {
   }
 }
 
-void Pad::arrange(Arrangement& node) const { node.out().strides = dense_strides(node.out().shape, memory_order(node.in(0).shape, node.in(0).strides)); }
+void Pad::arrange(Arrangement& node) const {
+  node.out().strides = dense_strides(node.out().shape, memory_order(node.in(0).shape, node.in(0).strides));
+}
 
 void Pad::run(Execution& node) const {
   const Tensor& y = node.out();

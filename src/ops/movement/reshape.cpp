@@ -7,14 +7,16 @@ namespace ortolan::engine {
 
 SmallVector<bool, 8> axis_set(const Shape& axes, size_t rank) {
   SmallVector<bool, 8> chosen(rank, false);
-  for (const int64_t axis : axes) check(!std::exchange(chosen[checked_axis(axis, rank)], true), "the axes {} name one axis twice", axes);
+  for (const int64_t axis : axes)
+    check(!std::exchange(chosen[checked_axis(axis, rank)], true), "the axes {} name one axis twice", axes);
   return chosen;
 }
 
 std::optional<Dims> elements_or_unknowns(const Inference& node, size_t input) {
   node.expect_rank(input, 0, 1);
   const Dim length = product(node.shape(input));
-  check(length.lowest() <= 2 * limits::kRank, "input {} has {} entries, which is past the limit for a rank of {}", input, length, limits::kRank);
+  check(length.lowest() <= 2 * limits::kRank, "input {} has {} entries, which is past the limit for a rank of {}",
+        input, length, limits::kRank);
   if (std::optional<Dims> elements = node.elements(input)) return elements;
   return length.is_constant() ? std::optional(Dims(length.value(), Dim::unknown())) : std::nullopt;
 }
@@ -44,7 +46,8 @@ Axes Transpose::permutation(size_t rank) const {
 
 void Transpose::infer_shapes(Inference& node) const {
   const Dims& x = node.shape(0);
-  check(!permutation_ || permutation_->size() == x.size(), "expected a tensor of rank {}, but got the shape {}", permutation_ ? permutation_->size() : 0, x);
+  check(!permutation_ || permutation_->size() == x.size(), "expected a tensor of rank {}, but got the shape {}",
+        permutation_ ? permutation_->size() : 0, x);
   const Axes axes = permutation(x.size());
   axis_set(axes, x.size());
   Dims& shape = node.out().shape.emplace();
@@ -131,7 +134,8 @@ class Squeeze final : public Reshaping {
     const auto named = axis_set(*axes, x.size());
     Dims shape;
     for (size_t axis = 0; axis < x.size(); ++axis) {
-      check(!named[axis] || !differ(x[axis], 1), "axis {} of the shape {} cannot be squeezed, as its size is not 1", axis, x);
+      check(!named[axis] || !differ(x[axis], 1), "axis {} of the shape {} cannot be squeezed, as its size is not 1",
+            axis, x);
       if (axes->empty() && x[axis] != 1 && !differ(x[axis], 1)) return std::nullopt;
       if (axes->empty() ? x[axis] != 1 : !named[axis]) shape.push_back(x[axis]);
     }
@@ -161,7 +165,9 @@ class AlignWithAxis final : public Reshaping {
 
   void infer_types(Inference& node) const override { node.out().type = node.in(0).type; }
 
-  static size_t aligned_rank(size_t rank, size_t other_rank, int64_t axis) { return std::max(rank, other_rank - checked_axis(axis, other_rank)); }
+  static size_t aligned_rank(size_t rank, size_t other_rank, int64_t axis) {
+    return std::max(rank, other_rank - checked_axis(axis, other_rank));
+  }
 
  private:
   std::optional<Dims> new_shape(Inference& node) const override {
@@ -188,10 +194,13 @@ class Expand final : public ViewOperator {
     Fact& result = node.out();
     result.shape = broadcast(node.shape(0), *target, node.assumptions);
     const std::optional<Dims>& elements = node.in(0).elements;
-    if (elements && elements->size() == 1 && result.can_have_elements()) result.elements.emplace(product(*result.shape).value(), elements->front());
+    if (elements && elements->size() == 1 && result.can_have_elements())
+      result.elements.emplace(product(*result.shape).value(), elements->front());
   }
 
-  void arrange(Arrangement& node) const override { node.view(broadcast_strides(node.in(0).shape, node.in(0).strides, node.out().shape)); }
+  void arrange(Arrangement& node) const override {
+    node.view(broadcast_strides(node.in(0).shape, node.in(0).strides, node.out().shape));
+  }
 };
 
 void finish_with_list(Lowering& node, OperatorPtr op, std::string_view attribute) {
@@ -201,7 +210,8 @@ void finish_with_list(Lowering& node, OperatorPtr op, std::string_view attribute
 }
 
 void lower_transpose(Lowering& node) {
-  node.finish(std::make_shared<Transpose>(node.find<std::vector<int64_t>>("perm") ? std::optional(node.list("perm")) : std::nullopt));
+  node.finish(std::make_shared<Transpose>(node.find<std::vector<int64_t>>("perm") ? std::optional(node.list("perm"))
+                                                                                  : std::nullopt));
 }
 
 void lower_constant_of_shape(Lowering& node) {
@@ -213,9 +223,11 @@ void lower_constant_of_shape(Lowering& node) {
 
 constexpr OperatorEntry kEntries[] = {
     {"Identity", 1, 1, [](Lowering& node) { node.finish(node.inputs()); }},
-    {"Reshape", 1, 2, [](Lowering& node) { finish_with_list(node, std::make_shared<Reshape>(node.flag("allowzero")), "shape"); }},
+    {"Reshape", 1, 2,
+     [](Lowering& node) { finish_with_list(node, std::make_shared<Reshape>(node.flag("allowzero")), "shape"); }},
     {"Flatten", 1, 1, [](Lowering& node) { node.finish(std::make_shared<Flatten>(node.integer("axis", 1))); }},
-    {"Squeeze", 1, 2, [](Lowering& node) { node.finish(std::make_shared<Squeeze>(), {node.input(0), node.integers_from("axes", 1)}); }},
+    {"Squeeze", 1, 2,
+     [](Lowering& node) { node.finish(std::make_shared<Squeeze>(), {node.input(0), node.integers_from("axes", 1)}); }},
     {"Unsqueeze", 1, 2, [](Lowering& node) { finish_with_list(node, unsqueeze(), "axes"); }},
     {"Transpose", 1, 1, lower_transpose},
     {"Expand", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Expand>()); }},
@@ -228,7 +240,9 @@ OperatorPtr transpose(Axes permutation) { return std::make_shared<Transpose>(std
 OperatorPtr unsqueeze() { return std::make_shared<Unsqueeze>(); }
 OperatorPtr reshape_exactly() { return std::make_shared<Reshape>(true); }
 
-Value* reshape(Builder& builder, Value* x, const Shape& shape) { return builder.add(std::make_shared<Reshape>(false), {x, builder.integers(shape)}); }
+Value* reshape(Builder& builder, Value* x, const Shape& shape) {
+  return builder.add(std::make_shared<Reshape>(false), {x, builder.integers(shape)});
+}
 
 Value* align_with_axis(Builder& builder, Value* x, Value* other, int64_t axis) {
   if (!x->fact.shape || !other->fact.shape) return builder.add(std::make_shared<AlignWithAxis>(axis), {x, other});

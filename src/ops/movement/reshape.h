@@ -20,7 +20,8 @@ class Reshaping : public ViewOperator {
 class Transpose final : public ViewOperator {
  public:
   // No permutation means reversal.
-  explicit Transpose(std::optional<Axes> permutation) : ViewOperator("Transpose"), permutation_(std::move(permutation)) {}
+  explicit Transpose(std::optional<Axes> permutation)
+      : ViewOperator("Transpose"), permutation_(std::move(permutation)) {}
 
   void infer_shapes(Inference& node) const override;
   void arrange(Arrangement& node) const override;

@@ -12,7 +12,15 @@ namespace ortolan::engine {
 namespace {
 
 enum class Mode { Nearest, Linear, Cubic };
-enum class Coordinates { HalfPixel, HalfPixelSymmetric, PytorchHalfPixel, AlignCorners, Asymmetric, CropAndResize, TfHalfPixel };
+enum class Coordinates {
+  HalfPixel,
+  HalfPixelSymmetric,
+  PytorchHalfPixel,
+  AlignCorners,
+  Asymmetric,
+  CropAndResize,
+  TfHalfPixel
+};
 enum class Rounding { PreferFloor, PreferCeil, Floor, Ceil };
 enum class AspectRatio { Stretch, NotLarger, NotSmaller };
 
@@ -58,7 +66,8 @@ double source_coordinate(const AxisMap& map, int64_t place, Coordinates coordina
     case Coordinates::TfHalfPixel: return centred + 0.5;
     case Coordinates::CropAndResize: break;
   }
-  return map.out > 1 ? map.roi_start * last + x * (map.roi_end - map.roi_start) * last / (out - 1) : (map.roi_start + map.roi_end) / 2 * last;
+  return map.out > 1 ? map.roi_start * last + x * (map.roi_end - map.roi_start) * last / (out - 1)
+                     : (map.roi_start + map.roi_end) / 2 * last;
 }
 
 double nearest(double x, Rounding rounding) {
@@ -94,7 +103,8 @@ Table make_table(const AxisMap& map, const Settings& settings, Scratch& scratch)
       sources[0] = -1;
       continue;
     }
-    const double first = settings.mode == Mode::Nearest ? nearest(x, settings.rounding) : std::floor(x) - static_cast<double>(reach - 1);
+    const double first =
+        settings.mode == Mode::Nearest ? nearest(x, settings.rounding) : std::floor(x) - static_cast<double>(reach - 1);
     double total = 0;
     for (int64_t tap = 0; tap < taps; ++tap) {
       const double at = first + static_cast<double>(tap);
@@ -102,7 +112,8 @@ Table make_table(const AxisMap& map, const Settings& settings, Scratch& scratch)
       const bool is_excluded = settings.exclude_outside && (at < 0 || at > last);
       total += weights[tap] = is_excluded ? 0 : static_cast<float>(filter_weight((at - x) * narrowing, settings));
     }
-    for (int64_t tap = 0; tap < taps && (settings.antialias || settings.exclude_outside); ++tap) weights[tap] /= static_cast<float>(total);
+    for (int64_t tap = 0; tap < taps && (settings.antialias || settings.exclude_outside); ++tap)
+      weights[tap] /= static_cast<float>(total);
   }
   return table;
 }
@@ -177,9 +188,11 @@ class Resize final : public Operator {
     const size_t list = is_given(3) ? 3 : 2;
     const Dim length = product(node.shape(list));
     if (!length.is_constant()) return;
-    check(length == std::ssize(axes), "{} must have {} entries, but has {}", list == 3 ? "sizes" : "scales", axes.size(), length);
+    check(length == std::ssize(axes), "{} must have {} entries, but has {}", list == 3 ? "sizes" : "scales",
+          axes.size(), length);
     if (settings_.coordinates == Coordinates::CropAndResize) {
-      check(node.has(1) && !differ(product(node.shape(1)), 2 * std::ssize(axes)), "roi must have {} entries", 2 * axes.size());
+      check(node.has(1) && !differ(product(node.shape(1)), 2 * std::ssize(axes)), "roi must have {} entries",
+            2 * axes.size());
     }
     if (list == 3) {
       sized_shape(node, axes);
@@ -201,7 +214,10 @@ class Resize final : public Operator {
     // Inner axes go first: the last pass, which usually writes the most, then moves the longest runs.
     Axes order = row_major(y.rank());
     std::ranges::stable_sort(order, {}, [&](int64_t axis) { return std::pair(y.strides[axis], y.shape[axis]); });
-    const auto changes = [&](int64_t axis) { return maps[axis].in != maps[axis].out || maps[axis].scale != 1 || maps[axis].roi_start != 0 || maps[axis].roi_end != 1; };
+    const auto changes = [&](int64_t axis) {
+      return maps[axis].in != maps[axis].out || maps[axis].scale != 1 || maps[axis].roi_start != 0 ||
+             maps[axis].roi_end != 1;
+    };
     int64_t passes = std::ranges::count_if(order, changes);
     if (passes == 0) return copy(node.in(0), y, node.team);
 
@@ -213,9 +229,13 @@ class Resize final : public Operator {
       const AxisMap& map = maps[axis];
       outer /= map.in;
       if (changes(axis)) {
-        std::byte* to = --passes == 0 ? y.data : node.scratch.take<std::byte>(checked_mul(outer, map.out * inner * element_size(y.type)));
+        std::byte* to = --passes == 0
+                            ? y.data
+                            : node.scratch.take<std::byte>(checked_mul(outer, map.out * inner * element_size(y.type)));
         const AxisPass pass = {make_table(map, settings_, node.scratch), outer, map.in, map.out, inner};
-        const auto run_as = [&]<class T>(T) { pass.run(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), *fill.as<T>(), node.team); };
+        const auto run_as = [&]<class T>(T) {
+          pass.run(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), *fill.as<T>(), node.team);
+        };
         settings_.mode == Mode::Nearest ? with_element_size(element_size(y.type), run_as) : run_as(float{});
         from = to;
       }
@@ -257,7 +277,8 @@ class Resize final : public Operator {
       if (settings_.aspect_ratio == AspectRatio::Stretch) {
         shape[axes[i]] = sizes[i];
       } else if (x && known) {
-        shape[axes[i]] = std::llround(std::clamp(common_scale(*x, axes, *known) * static_cast<double>((*x)[axes[i]]), -1.0, 0x1p60));
+        shape[axes[i]] =
+            std::llround(std::clamp(common_scale(*x, axes, *known) * static_cast<double>((*x)[axes[i]]), -1.0, 0x1p60));
       }
     }
   }
@@ -274,7 +295,8 @@ class Resize final : public Operator {
     for (size_t i = 0; i < axes.size(); ++i) {
       AxisMap& map = maps[axes[i]];
       map.scale = has_sizes ? given[i] / static_cast<double>(map.in) : given[i];
-      if (has_sizes && settings_.aspect_ratio != AspectRatio::Stretch) map.scale = common_scale(x, axes, to_vector<int64_t>(node.in(3)));
+      if (has_sizes && settings_.aspect_ratio != AspectRatio::Stretch)
+        map.scale = common_scale(x, axes, to_vector<int64_t>(node.in(3)));
       if (crops) map.roi_start = roi[i], map.roi_end = roi[axes.size() + i];
     }
     return maps;
@@ -291,18 +313,21 @@ void lower_upsample(Lowering& node) {
     scales = node.graph.constant(make_tensor<double>(ElementType::Float, {std::ssize(wide)}, wide));
   }
   const Mode mode = node.choice("mode", {"nearest", "linear", "bilinear"}) == 0 ? Mode::Nearest : Mode::Linear;
-  node.finish(std::make_shared<Resize>(Settings{mode, Coordinates::Asymmetric, Rounding::Floor}), {node.input(0), nullptr, scales});
+  node.finish(std::make_shared<Resize>(Settings{mode, Coordinates::Asymmetric, Rounding::Floor}),
+              {node.input(0), nullptr, scales});
 }
 
 void lower_resize(Lowering& node) {
   if (node.opset() < 11) return lower_upsample(node);
   node.finish(std::make_shared<Resize>(Settings{
       static_cast<Mode>(node.choice("mode", {"nearest", "linear", "cubic"})),
-      static_cast<Coordinates>(node.choice("coordinate_transformation_mode", {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                                                              "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})),
+      static_cast<Coordinates>(node.choice("coordinate_transformation_mode",
+                                           {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                            "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})),
       static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
       static_cast<AspectRatio>(node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
-      node.flag("antialias"), node.flag("exclude_outside"), node.number("cubic_coeff_a", -0.75F), node.number("extrapolation_value", 0), node.list("axes")}));
+      node.flag("antialias"), node.flag("exclude_outside"), node.number("cubic_coeff_a", -0.75F),
+      node.number("extrapolation_value", 0), node.list("axes")}));
 }
 
 constexpr OperatorEntry kEntries[] = {{"Resize", 1, 4, lower_resize}, {"Upsample", 1, 2, lower_upsample}};

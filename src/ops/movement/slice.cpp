@@ -26,7 +26,8 @@ class Slice final : public ViewOperator {
     const Cut& cut = cuts->front();
     if (!cut.start.is_constant() || !cut.size.is_constant()) return;
     node.out().elements.emplace();
-    for (int64_t i = 0; i < cut.size.value(); ++i) node.out().elements->push_back((*node.in(0).elements)[cut.start.value() + i * cut.step]);
+    for (int64_t i = 0; i < cut.size.value(); ++i)
+      node.out().elements->push_back((*node.in(0).elements)[cut.start.value() + i * cut.step]);
   }
 
   void arrange(Arrangement& node) const override {
@@ -103,7 +104,8 @@ class Split final : public ViewOperator {
     if (node.has(1)) sizes = node.elements(1).value_or(Dims(parts, Dim::unknown()));
     Dim total = 0;
     for (const Dim& size : sizes) total += size;
-    check(std::ssize(sizes) == parts && !differ(total, x[axis]) && std::ranges::all_of(sizes, [](const Dim& size) { return size.highest() >= 0; }),
+    check(std::ssize(sizes) == parts && !differ(total, x[axis]) &&
+              std::ranges::all_of(sizes, [](const Dim& size) { return size.highest() >= 0; }),
           "axis {} of the shape {} cannot be split into {} parts of the sizes {}", axis, x, parts, sizes);
     const bool has_elements = node.in(0).elements && x.size() == 1 && to_constants(sizes);
     for (int64_t part = 0, first = 0; part < parts; ++part) {
@@ -118,7 +120,8 @@ class Split final : public ViewOperator {
     const Tensor& x = node.in(0);
     const size_t axis = checked_axis(axis_, x.rank());
     int64_t first = 0;
-    for (const Tensor* part : node.outputs) node.view(x.strides, std::exchange(first, first + part->shape[axis]) * x.strides[axis]);
+    for (const Tensor* part : node.outputs)
+      node.view(x.strides, std::exchange(first, first + part->shape[axis]) * x.strides[axis]);
   }
 
  private:
@@ -134,7 +137,11 @@ void lower_slice(Lowering& node) {
 
 constexpr OperatorEntry kEntries[] = {
     {"Slice", 1, 5, lower_slice},
-    {"Split", 1, 2, [](Lowering& node) { node.finish(split(node.integer("axis", 0)), {node.input(0), node.integers_from("split", 1)}); }, OperatorEntry::kAny},
+    {"Split", 1, 2,
+     [](Lowering& node) {
+       node.finish(split(node.integer("axis", 0)), {node.input(0), node.integers_from("split", 1)});
+     },
+     OperatorEntry::kAny},
 };
 
 }  // namespace

@@ -16,7 +16,9 @@ void infer_float_types(Inference& node) {
   for (Fact* output : node.outputs) output->type = ElementType::Float;
 }
 
-float inverse_deviation(double variance, float epsilon) { return static_cast<float>(1 / std::sqrt(variance + epsilon)); }
+float inverse_deviation(double variance, float epsilon) {
+  return static_cast<float>(1 / std::sqrt(variance + epsilon));
+}
 
 }  // namespace
 
@@ -55,11 +57,14 @@ void LayerNorm::run(Execution& node) const {
   const auto stride_of = [&](size_t input) { return node.has(input) && node.in(input).count() != length ? length : 0; };
   const int64_t strides[] = {length, stride_of(1), stride_of(2)};
   node.team.for_ranges(element_count(x.shape, 0, axis), length / 2 + 80, [&](Range rows, int) {
-    const auto row_of = [&](size_t input, int64_t row) { return node.has(input) ? node.in(input).as<float>() + row * strides[input] : nullptr; };
+    const auto row_of = [&](size_t input, int64_t row) {
+      return node.has(input) ? node.in(input).as<float>() + row * strides[input] : nullptr;
+    };
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const Moments moments = k.moments(row_of(0, row), length, centred_);
       const float factor = inverse_deviation(moments.variance, epsilon_);
-      k.normalize(row_of(0, row), moments, factor, row_of(1, row), row_of(2, row), length, node.out().as<float>() + row * length);
+      k.normalize(row_of(0, row), moments, factor, row_of(1, row), row_of(2, row), length,
+                  node.out().as<float>() + row * length);
       if (node.outputs.size() > 1) node.out(1).as<float>()[row] = moments.mean + moments.mean_remainder;
       if (node.outputs.size() > 2) node.out(2).as<float>()[row] = factor;
     }
@@ -79,7 +84,9 @@ class PooledMoments {
     count_ += count;
   }
 
-  Moments result() const { return {static_cast<float>(mean_), static_cast<float>(mean_ - static_cast<float>(mean_)), squares_ / count_}; }
+  Moments result() const {
+    return {static_cast<float>(mean_), static_cast<float>(mean_ - static_cast<float>(mean_)), squares_ / count_};
+  }
 
  private:
   double count_ = 0;
@@ -89,10 +96,16 @@ class PooledMoments {
 
 struct Groups {
   Groups(const GroupNorm& op, const Execution& node)
-      : node(node), images(node.in(0).shape[0]), channels(node.in(0).shape[1]), pixels(element_count(node.in(0).shape, 2)),
-        size(op.groups == 0 ? 1 : channels / op.groups), epsilon(op.epsilon) {}
+      : node(node),
+        images(node.in(0).shape[0]),
+        channels(node.in(0).shape[1]),
+        pixels(element_count(node.in(0).shape, 2)),
+        size(op.groups == 0 ? 1 : channels / op.groups),
+        epsilon(op.epsilon) {}
 
-  float parameter(size_t input, int64_t channel) const { return node.in(input).as<float>()[node.in(input).count() == channels ? channel : channel / size]; }
+  float parameter(size_t input, int64_t channel) const {
+    return node.in(input).as<float>()[node.in(input).count() == channels ? channel : channel / size];
+  }
 
   const Execution& node;
   int64_t images;
@@ -176,7 +189,9 @@ void normalize_channels_last(const Groups& g, Execution& node) {
   for_bands([&](int64_t band, int64_t offset, int64_t rows, int) {
     const float* term = terms + band / bands * 3 * width;
     const Operand operands[] = {{x + offset, width, 1}, {term, 0, 1}, {term + width, 0, 1}, {term + 2 * width, 0, 1}};
-    constexpr Instruction kProgram[] = {{.opcode = Opcode::Sub, .a = 0, .b = 1}, {.opcode = Opcode::Mul, .a = kProgramInputs, .b = 2}, {.opcode = Opcode::Add, .a = kProgramInputs, .b = 3}};
+    constexpr Instruction kProgram[] = {{.opcode = Opcode::Sub, .a = 0, .b = 1},
+                                        {.opcode = Opcode::Mul, .a = kProgramInputs, .b = 2},
+                                        {.opcode = Opcode::Add, .a = kProgramInputs, .b = 3}};
     k.run_program(kProgram, 3, operands, rows, width, node.out().as<float>() + offset, width);
   });
 }
@@ -188,17 +203,20 @@ void GroupNorm::infer_types(Inference& node) const { infer_float_types(node); }
 void GroupNorm::infer_shapes(Inference& node) const {
   node.expect_rank(0, 2, limits::kRank);
   const Dim& channels = node.shape(0)[1];
-  check(groups == 0 || !channels.is_constant() || channels.value() % groups == 0, "{} channels do not divide into {} groups", channels, groups);
+  check(groups == 0 || !channels.is_constant() || channels.value() % groups == 0,
+        "{} channels do not divide into {} groups", channels, groups);
   for (const size_t input : {1, 2}) {
     const Dim count = product(node.shape(input));
-    check(!differ(count, channels) || (groups > 0 && !differ(count, groups)), "input {} has {} entries, but there are {} channels", input, count, channels);
+    check(!differ(count, channels) || (groups > 0 && !differ(count, groups)),
+          "input {} has {} entries, but there are {} channels", input, count, channels);
   }
   node.out().shape = node.shape(0);
 }
 
 void GroupNorm::arrange(Arrangement& node) const {
   const Tensor& x = node.in(0);
-  const Axes order = x.strides[1] == 1 && x.shape[1] >= kernels().lanes ? with_innermost(x.rank(), 1) : row_major(x.rank());
+  const Axes order =
+      x.strides[1] == 1 && x.shape[1] >= kernels().lanes ? with_innermost(x.rank(), 1) : row_major(x.rank());
   node.require_order(0, order);
   node.require_dense(1);
   node.require_dense(2);
@@ -216,7 +234,8 @@ namespace {
 float epsilon_of(const Lowering& node) { return node.number("epsilon", 1e-5F); }
 
 void lower_layer_norm(Lowering& node) {
-  node.finish(std::make_shared<LayerNorm>(node.integer("axis", -1), epsilon_of(node), node.op_type() == "LayerNormalization"));
+  node.finish(
+      std::make_shared<LayerNorm>(node.integer("axis", -1), epsilon_of(node), node.op_type() == "LayerNormalization"));
 }
 
 void lower_group_norm(Lowering& node) {
@@ -233,7 +252,8 @@ void lower_batch_norm(Lowering& node) {
     if (value->fact.type != node.type()) value = node.add(cast_to(node.type()), {value});
     return align_with_axis(node, value, node.input(0), 1);
   };
-  Value* deviation = apply(node, "Sqrt", {apply(node, "Add", {per_channel(4), node.scalar(node.type(), epsilon_of(node))})});
+  Value* deviation =
+      apply(node, "Sqrt", {apply(node, "Add", {per_channel(4), node.scalar(node.type(), epsilon_of(node))})});
   Value* factor = apply(node, "Div", {per_channel(1), deviation});
   Value* centred = apply(node, "Sub", {node.input(0), per_channel(3)});
   node.finish({apply(node, "Add", {apply(node, "Mul", {centred, factor}), per_channel(2)})});
@@ -243,7 +263,8 @@ constexpr OperatorEntry kEntries[] = {
     {"LayerNormalization", 2, 3, lower_layer_norm, 3},
     {"RMSNormalization", 2, 2, lower_layer_norm},
     {"GroupNormalization", 3, 3, lower_group_norm},
-    {"InstanceNormalization", 3, 3, [](Lowering& node) { node.finish(std::make_shared<GroupNorm>(0, epsilon_of(node))); }},
+    {"InstanceNormalization", 3, 3,
+     [](Lowering& node) { node.finish(std::make_shared<GroupNorm>(0, epsilon_of(node))); }},
     {"BatchNormalization", 5, 5, lower_batch_norm, 5},
 };
 

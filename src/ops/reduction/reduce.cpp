@@ -23,17 +23,22 @@ struct Extents {
 };
 
 // Calls work(outer, columns) for pieces of at most `width` columns.
-void for_pieces(const Extents& e, int64_t width, double cycles_per_element, Team& team, FunctionRef<void(int64_t, Range)> work) {
+void for_pieces(const Extents& e, int64_t width, double cycles_per_element, Team& team,
+                FunctionRef<void(int64_t, Range)> work) {
   const int64_t pieces = ceil_div(e.inner, width);
-  const auto cycles = static_cast<int64_t>(static_cast<double>(e.length * std::min(width, e.inner)) * cycles_per_element) + 10;
+  const auto cycles =
+      static_cast<int64_t>(static_cast<double>(e.length * std::min(width, e.inner)) * cycles_per_element) + 10;
   team.for_ranges(e.outer * pieces, cycles, [&](Range range, int) {
-    for (int64_t i = range.begin; i < range.end; ++i) work(i / pieces, {i % pieces * width, std::min((i % pieces + 1) * width, e.inner)});
+    for (int64_t i = range.begin; i < range.end; ++i)
+      work(i / pieces, {i % pieces * width, std::min((i % pieces + 1) * width, e.inner)});
   });
 }
 
 void reduce_floats(Reduce::Kind kind, Extents e, Execution& node) {
   const Kernels& k = kernels();
-  const Reduction reduction = kind == Reduce::kMax ? Reduction::Max : kind == Reduce::kMin ? Reduction::Min : Reduction::Sum;
+  const Reduction reduction = kind == Reduce::kMax   ? Reduction::Max
+                              : kind == Reduce::kMin ? Reduction::Min
+                                                     : Reduction::Sum;
   const float* x = node.in(0).as<float>();
   auto* y = node.out().as<float>();
   const int64_t length = e.length;
@@ -90,19 +95,23 @@ void reduce_widened(Reduce::Kind kind, const Extents& e, Execution& node) {
       merge(results, values, count, {}, results);
     }
     for (int64_t i = columns.size(); i < width; ++i) merge(results, results + i, 1, {}, results);
-    for (int64_t i = 0; kind == Reduce::kMean && (e.length > 0 || kFloats.contains(type)) && i < columns.size(); ++i) results[i] /= static_cast<Wide>(e.length);
+    for (int64_t i = 0; kind == Reduce::kMean && (e.length > 0 || kFloats.contains(type)) && i < columns.size(); ++i)
+      results[i] /= static_cast<Wide>(e.length);
     narrow(results, columns.size(), type, node.out().data + (outer * e.inner + columns.begin) * size);
   });
 }
 
 }  // namespace
 
-Reduce::Reduce(Kind kind, bool keeps_axes, Default without_axes) : Operator(kNames[kind]), kind(kind), keeps_axes(keeps_axes), without_axes_(without_axes) {}
+Reduce::Reduce(Kind kind, bool keeps_axes, Default without_axes)
+    : Operator(kNames[kind]), kind(kind), keeps_axes(keeps_axes), without_axes_(without_axes) {}
 
 SmallVector<bool, 8> Reduce::reduced_axes(const Shape& listed, size_t rank) const {
   SmallVector<bool, 8> reduced(rank, false);
   for (const int64_t axis : listed) reduced[checked_axis(axis, rank)] = true;
-  for (size_t axis = without_axes_ == kSpatialAxes ? 2 : 0; listed.empty() && without_axes_ != kNoAxes && axis < rank; ++axis) reduced[axis] = true;
+  for (size_t axis = without_axes_ == kSpatialAxes ? 2 : 0; listed.empty() && without_axes_ != kNoAxes && axis < rank;
+       ++axis)
+    reduced[axis] = true;
   return reduced;
 }
 
@@ -125,7 +134,8 @@ void Reduce::infer_shapes(Inference& node) const {
 
 void Reduce::arrange(Arrangement& node) const {
   const Tensor& x = node.in(0);
-  const auto reduced = reduced_axes(node.has(1) && node.in(1).count() > 0 ? *node.facts.integers(1) : Shape(), x.rank());
+  const auto reduced =
+      reduced_axes(node.has(1) && node.in(1).count() > 0 ? *node.facts.integers(1) : Shape(), x.rank());
   // The reduced axes must be neighbours in memory. If they are not, they all move inward.
   Axes order = memory_order(x.shape, x.strides);
   int runs = 0;
@@ -163,7 +173,8 @@ namespace {
 
 Value* reduce(Lowering& node, Reduce::Kind kind, Value* x) {
   const auto without_axes = node.flag("noop_with_empty_axes") ? Reduce::kNoAxes : Reduce::kAllAxes;
-  return node.add(std::make_shared<Reduce>(kind, node.flag("keepdims", true), without_axes), {x, node.integers_from("axes", 1)});
+  return node.add(std::make_shared<Reduce>(kind, node.flag("keepdims", true), without_axes),
+                  {x, node.integers_from("axes", 1)});
 }
 
 template <Reduce::Kind kKind>
@@ -176,7 +187,9 @@ void lower_global_pool(Lowering& node) {
   node.finish(std::make_shared<Reduce>(kKind, true, Reduce::kSpatialAxes));
 }
 
-Value* sum_of_squares(Lowering& node) { return reduce(node, Reduce::kSum, apply(node, "Mul", {node.input(0), node.input(0)})); }
+Value* sum_of_squares(Lowering& node) {
+  return reduce(node, Reduce::kSum, apply(node, "Mul", {node.input(0), node.input(0)}));
+}
 
 constexpr OperatorEntry kEntries[] = {
     {"ReduceSum", 1, 2, lower_reduce<Reduce::kSum>},
@@ -184,7 +197,8 @@ constexpr OperatorEntry kEntries[] = {
     {"ReduceProd", 1, 2, lower_reduce<Reduce::kProduct>},
     {"ReduceMax", 1, 2, lower_reduce<Reduce::kMax>},
     {"ReduceMin", 1, 2, lower_reduce<Reduce::kMin>},
-    {"ReduceL1", 1, 2, [](Lowering& node) { node.finish({reduce(node, Reduce::kSum, apply(node, "Abs", {node.input(0)}))}); }},
+    {"ReduceL1", 1, 2,
+     [](Lowering& node) { node.finish({reduce(node, Reduce::kSum, apply(node, "Abs", {node.input(0)}))}); }},
     {"ReduceL2", 1, 2, [](Lowering& node) { node.finish({apply(node, "Sqrt", {sum_of_squares(node)})}); }},
     {"ReduceSumSquare", 1, 2, [](Lowering& node) { node.finish({sum_of_squares(node)}); }},
     {"GlobalAveragePool", 1, 1, lower_global_pool<Reduce::kMean>},
