@@ -46,7 +46,7 @@ std::string fused_nodes(const Json& nodes) {
   std::string text;
   for (size_t i = 0; i < nodes.size(); ++i) {
     text += fmt::format("{}{}", i == 0 ? "" : i == 1 ? " + " : " ", nodes[i]["op_type"].get<std::string>());
-    if (i == 0 && nodes[0]["name"] != "") text += " " + nodes[0]["name"].get<std::string>();
+    if (const std::string name = nodes[i]["name"]; i == 0 && !name.empty()) text += " " + name;
   }
   return printable(text);
 }

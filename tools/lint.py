@@ -1,4 +1,4 @@
-"""Runs every formatter and static check. clang-tidy is slow, so a file that passed is skipped until its input changes."""
+"""Runs every formatter and static check. A file that passed clang-tidy is skipped until its input changes."""
 
 import argparse
 import hashlib

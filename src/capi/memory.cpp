@@ -10,7 +10,7 @@ void* default_alloc(OrtAllocator* /*self*/, size_t bytes) {
   return bytes > 0 && posix_memalign(&memory, kAlignment, bytes) == 0 ? memory : nullptr;
 }
 
-OrtAllocator default_allocator = {
+constinit OrtAllocator default_allocator = {
     .version = ORT_API_VERSION,
     .Alloc = default_alloc,
     .Free = [](OrtAllocator* /*self*/, void* memory) { std::free(memory); },

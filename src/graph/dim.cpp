@@ -165,7 +165,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
       rest.push_back(term);
     }
   }
-  const Dim quotient = Dim::of(0, std::move(whole));
+  Dim quotient = Dim::of(0, std::move(whole));
   const Dim remainder = Dim::of(0, std::move(rest));
   if (remainder == 0) return quotient;
   if (!remainder.terms_ && !b.terms_) return quotient + floor_div(remainder.constant_, b.constant_);

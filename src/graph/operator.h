@@ -90,6 +90,7 @@ struct Packing {
   int64_t bytes;
   // The source may be unaligned, with any strides.
   std::function<void(const Tensor& source, std::byte* packed)> write;
+  std::shared_ptr<PackedState> state = std::make_shared<PackedState>();
 };
 
 // One meaning of one operation, with its attributes. It is immutable: programs and threads share it.

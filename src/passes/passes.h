@@ -20,8 +20,14 @@ void rewrite_activations(Graph& graph);
 void rewrite_norms(Graph& graph);
 void rewrite_attention(Graph& graph);
 
+// Computes products that share their input, such as those for queries, keys and values, as one.
+void merge_projections(Graph& graph);
+
 // Turns chains of float32 functions into vector programs, inside the contraction before them where there is one.
 void fuse_elementwise(Graph& graph);
+
+// Joins layers that can run band by band in the cache. Their epilogues must be in place.
+void chain_layers(Graph& graph);
 
 // The origins of all these nodes, each once.
 Origins merged_origins(std::span<Node* const> nodes);

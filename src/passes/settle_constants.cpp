@@ -50,7 +50,7 @@ std::vector<Move> plan_moves(Graph& graph) {
     if (is_new) {
       moves.push_back(
           {*source, Tensor::borrow(source->type, source->shape, nullptr), packing->bytes, std::move(packing->write)});
-      moves.back().result.packed = true;
+      moves.back().result.packed = std::move(packing->state);
     }
     moves[entry->second].uses.emplace_back(node, packing->input);
   }
@@ -85,7 +85,8 @@ void carry_out(const Move& move) {
 
 void settle_constants(Graph& graph, Team& team) {
   std::vector<Move> moves = plan_moves(graph);
-  // One block in the order of use: it lies on huge pages, and prefetching runs on from one weight into the next.
+  // One block, on huge pages. Packed weights follow each other in order of use, so prefetching runs on from one into the next.
+  std::ranges::stable_partition(moves, [](const Move& move) { return move.pack != nullptr; });
   int64_t total = 0;
   for (const Move& move : moves) total = checked_add(total, round_up(move.bytes, kAlignment));
   const Memory block = allocate(total);

@@ -118,8 +118,10 @@ std::unique_ptr<Executor> Session::finish(Graph graph) {
     rewrite_activations(graph);
     rewrite_attention(graph);
     simplify(graph, team_);
-    fuse_elementwise(graph);
     settle_constants(graph, team_);
+    merge_projections(graph);
+    fuse_elementwise(graph);
+    chain_layers(graph);
   }
   return std::make_unique<Executor>(graph, Executor::Names{names_of(inputs_), names_of(outputs_)}, team_, allocator_);
 }

@@ -9,6 +9,11 @@
 
 namespace ortolan::engine {
 
+// Goes with a packed tensor. An operator may extend it to keep what it derives from the packed bytes.
+struct PackedState {
+  virtual ~PackedState() = default;
+};
+
 // A strided view of elements, which may also keep them alive.
 struct Tensor {
   ElementType type = ElementType::Undefined;
@@ -16,8 +21,8 @@ struct Tensor {
   Strides strides = {};
   std::byte* data = nullptr;
   Memory owner = {};
-  // The bytes are in a form that only the operator that packed them understands, and the strides mean nothing.
-  bool packed = false;
+  // If set, the bytes are in a form that only the operator that packed them understands, and the strides mean nothing.
+  std::shared_ptr<PackedState> packed = {};
 
   // Row-major and uninitialized.
   static Tensor allocate(ElementType type, const Shape& shape);

@@ -44,9 +44,11 @@ class KernelTest : public testing::TestWithParam<const Kernels*> {
   std::mt19937 random{7};  // NOLINT(bugprone-random-generator-seed)
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define ORTOLAN_KERNEL_SUITE(suite)                                         \
   using suite = KernelTest;                                                 \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(available_kernels()), \
                            [](const auto& test) { return test.param->name; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace ortolan::engine

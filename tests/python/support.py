@@ -116,7 +116,7 @@ class Engine:
         sessions = [self.load(model, 1), self.load(model, 3), self.load(model, 2, optimize=False)]
         for feed in feeds or [graph.feed]:
             wanted = reference(model, feed) if expected is None else expected
-            context = f"{onnx.printer.to_text(model)[-1500:] if model.ByteSize() < 20000 else graph.nodes}\n{[x.shape for x in feed.values()]}"
+            context = "\n".join([*map(helper.printable_node, graph.nodes), str([x.shape for x in feed.values()])])
             results = [session.run(feed) for session in sessions * 2]
             for result in results:
                 for got, want in zip(result, wanted, strict=True):

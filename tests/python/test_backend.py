@@ -9,7 +9,7 @@ from onnx.backend.test.case.node import collect_testcases
 from ort_client import OrtError
 
 NOT_IMPLEMENTED = 9
-# These divide by a fractional length. The specification's text says the length of the resized tensor, as PyTorch and ONNX Runtime do.
+# These divide by a fractional length. The specification's text says the length of the resized tensor.
 AGAINST_THE_TEXT = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
 
 

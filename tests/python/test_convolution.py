@@ -170,6 +170,30 @@ def test_pools(each_engine, random):
         )
 
 
+@pytest.mark.parametrize("middle", ["depthwise", "MaxPool", "AveragePool"])
+def test_layers_run_in_bands(each_engine, random, middle):
+    for size in (130, 101, 9):
+        stride, dilation, width, kernel = (int(random.choice(values)) for values in ([1, 2], [1, 2], [1, 3], [3, 5]))
+        window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [kernel // 2, 1, 2, kernel // 2]}
+        plain = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4, "group": 1}
+        x, g = normal(random, 2, 3, size + 2, size), Graph()
+        w, b = normal(random, 40, 3, width, width), normal(random, 40)
+        y, expected = g.Tanh(g.Conv(g.input(x), w, b)), np.tanh(convolve(x, w, b, **plain))
+        if middle == "depthwise":
+            w = normal(random, 40, 1, kernel, kernel)
+            y, expected = g.Conv(y, w, b, group=40, **window), convolve(expected, w, b, group=40, **window)
+            y, expected = g.Mul(g.Relu(y), g.fixed_input(scale := normal(random, 2, 40, 1, 1))), expected.clip(0) * scale
+        else:
+            seen = np.stack([values for _, values in windows(expected, [kernel] * 2, **window, fill=np.nan)])
+            y = getattr(g, middle)(y, kernel_shape=[kernel] * 2, **window)
+            expected = (np.nanmax if middle == "MaxPool" else np.nanmean)(seen, 0)
+        if size != 101:
+            w, b = normal(random, 11, 40, 1, 1), normal(random, 11)
+            y, expected = with_random_epilogue(g, random, g.Conv(y, w, b), convolve(expected, w, b, **plain))
+        assert ("LayerChain" if size == 9 else "LayerChain, in bands") in each_engine.steps(g, y)
+        each_engine.check(g, y, expected=[expected])
+
+
 def test_same_padding_counts_dilation(engine):
     g = Graph()
     y = g.Conv(

@@ -58,9 +58,9 @@ def test_every_truncation_says_so(engine, layer):
 
 
 def test_damaged_bytes_give_an_error_or_a_session(engine, random):
-    g = Graph()
+    g = Graph(opset=9)  # with sizes as attributes, one byte cannot ask for gigabytes
     x = g.Conv(g.input(normal(random, 1, 2, 5, 5)), normal(random, 3, 2, 1, 2), pads=[1, 0, 1, 1], strides=[1, 2])
-    x = g.Slice(g.Pad(g.MaxPool(x, kernel_shape=[2, 2]), np.int32([0, 1] * 4)), np.int32([1]), np.int32([3]))
+    x = g.Slice(g.Pad(g.MaxPool(x, kernel_shape=[2, 2]), pads=[0, 1] * 4), starts=[1], ends=[3])
     data = g.model(g.Softmax(g.Transpose(g.Concat(x, x, axis=1), perm=[0, 2, 3, 1]))).SerializeToString()
     outcomes = set()
     for _ in range(3000):

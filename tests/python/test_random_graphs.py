@@ -1,4 +1,4 @@
-"""Random graphs that mix views, movers, reductions and fusable arithmetic, so that every operator meets every layout."""
+"""Random graphs of views, movers, reductions and arithmetic, so that every operator meets every layout."""
 
 import numpy as np
 

@@ -142,3 +142,13 @@ def test_a_residual_block_is_one_step_for_each_product(engine, random):
     y = g.Add(x, g.Add(g.MatMul(hidden, normal(random, 40, 16)), normal(random, 16)))
     assert engine.steps(g, y) == ["MatMul", "MatMul"]
     engine.check(g, y)
+
+
+def test_projections_of_one_input_merge(each_engine, random):
+    g = Graph()
+    x = g.input(normal(random, 2, 9, 16), ["batch", "length", 16])
+    q, k, v, gate, odd = (g.MatMul(x, normal(random, 16, n)) for n in (64, 128, 64, 64, 5))
+    parts = [g.Add(q, normal(random, 64)), k, g.Add(normal(random, 64), v), g.Relu(gate), odd]
+    y = g.Concat(*parts, axis=-1)
+    assert each_engine.steps(g, y) == ["MatMul"] * 3 + ["Concat"]
+    each_engine.check(g, y)

@@ -25,7 +25,7 @@ struct Block {
 template <class Function>
 HWY_NOINLINE void map(const Block& arguments, Function function) {
   const Block block = arguments;
-  const auto apply = [&](const auto& a, const auto& b) ORTOLAN_INLINE_LAMBDA {
+  const auto apply = [&](const auto& a, [[maybe_unused]] const auto& b) ORTOLAN_INLINE_LAMBDA {
     if constexpr (requires { function(a); }) {
       return function(a);
     } else if constexpr (requires { function(V()); }) {

@@ -125,21 +125,33 @@ HWY_INLINE X erf(X x) {
   return with_sign_of(choose(a < splat(1), near_zero, splat(1) - Decay<X>::of(log_erfc).value()), x);
 }
 
-template <class X>
-HWY_INLINE X sigmoid(X x) {
-  const X e = Decay<X>::of(minus_abs(x)).value();
-  return if_negative(x, e, splat(1)) / (e + splat(1));
-}
-
 // x * sigmoid(z), where z has the sign of x and e is e^-|z|.
 template <class X>
 HWY_INLINE X gated(X x, const Decay<X>& e) {
   return if_negative(x, e.times(raised_to(x, splat(Decay<X>::kFloor))), x) / (e.value() + splat(1));
 }
 
+// numerator / (1 + e^-x). Where e^-x leaves the range of floats, which is rare, `tail()` gives the result. Either way a lane's
+// result does not depend on its neighbours.
+template <class X, class Tail>
+HWY_INLINE X logistic(auto numerator, X x, const Tail& tail) {
+  const V limit = splat(87);
+  const X minus_x = splat(0) - x;
+  const Exponent<0, X> exponent(minus_x);
+  const X r = exponent.remainder(minus_x);
+  const X result = numerator / mul_add(mul_add(expm1_ratio(r), r, splat(1)), exponent.power(), splat(1));
+  if (HWY_LIKELY(hn::AllTrue(kF, largest_part(magnitude(x)) < limit))) return result;
+  return choose(magnitude(x) < limit, result, tail());
+}
+
+template <class X>
+HWY_INLINE X sigmoid(X x) {
+  return logistic(splat(1), x, [&] { return choose(splat(0) < x, splat(1), Decay<X>::of(x).value()); });
+}
+
 template <class X>
 HWY_INLINE X silu(X x) {
-  return gated(x, Decay<X>::of(minus_abs(x)));
+  return logistic(x, x, [&] { return gated(x, Decay<X>::of(minus_abs(x))); });
 }
 
 template <class X>

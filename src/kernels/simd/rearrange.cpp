@@ -73,6 +73,13 @@ void transpose(const void* source, int64_t source_stride, void* out, int64_t out
                int64_t columns) {
   const auto* from = static_cast<const uint8_t*>(source);
   auto* to = static_cast<float*>(out);
+  if (columns == 3 && out_stride == 3 && rows >= kLanes) {
+    // The planes of a colour image.
+    return for_each_vector(rows, [&](int64_t row) {
+      const auto plane = [&](int64_t index) { return load_bytes(kF, from + (index * source_stride + row) * kSize); };
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), kF, to + 3 * row);
+    });
+  }
   if (rows < 4 || columns < 4) return gather(from, 1, source_stride, to, out_stride, rows, columns);
   if (columns < kLanes)
     return transpose_blocks(hn::FixedTag<float, 4>(), from, source_stride * kSize, to, out_stride, rows, columns);

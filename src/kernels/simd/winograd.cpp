@@ -90,7 +90,7 @@ bool input_tile(const float* const* pixels, int64_t channels, float* out, int64_
       ORTOLAN_UNROLL for (int column = 0; column < kPoints; ++column) d[column] = half[column][row];
       to_points<kS>(d, points);
       ORTOLAN_UNROLL for (int column = 0; column < kPoints; ++column, to += point_stride) store(points[column], to);
-      if (row == 0 || row == kRows - 1) witness += hn::Abs(points[0]) + hn::Abs(points[kPoints - 1]);
+      if (row % (kPoints - 1) == 0) witness += hn::Abs(points[0]) + hn::Abs(points[kPoints - 1]);
     }
   });
   return hn::AllTrue(kF, hn::Lt(witness, splat(1e20F)));

@@ -17,19 +17,12 @@ void run_depthwise(const ConvolutionJob& job, Execution& node) {
   const auto line_at = [&](int64_t line) { return Pixels{job.input.at(line * x.in), job.input.stride}; };
   for_line_pieces(job.window, channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
     const FloatMode mode(FloatMode::kFlush);
-    const int64_t first = line * x.out + pixels.begin;
-    Sliding sliding = describe_line(job.window, line, pixels, line_at, channels, job.weights, rows);
-    sliding.out = job.output.at(first);
-    sliding.out_step = job.output.stride;
-    sliding.finish = job.epilogue.finish(first, 0);
-    kernels().depthwise(sliding);
-    job.epilogue.run_program(sliding.out, sliding.out_step, first, pixels.size(), {0, channels});
+    run_depthwise_line(job, line, pixels, line_at, {job.output.at(line * x.out + pixels.begin), job.output.stride}, rows);
   });
   node.method = "depthwise";
   node.operations = 2.0 * static_cast<double>(node.out().count()) * static_cast<double>(job.window.taps());
 }
 
-// The job's channel counts are those of one group.
 void run_direct(const ConvolutionJob& job, int64_t groups, Execution& node) {
   const int64_t depth = job.window.taps() * job.input_channels;
   const Blocking blocking(groups, job.window.output_pixels(), job.output_channels, depth, node.team);
@@ -53,6 +46,16 @@ void run_direct(const ConvolutionJob& job, int64_t groups, Execution& node) {
 }
 
 }  // namespace
+
+void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, Pixels out, Window::Rows& rows) {
+  const int64_t first = output_line * job.window.last().out + pixels.begin;
+  Sliding sliding = describe_line(job.window, output_line, pixels, line, job.output_channels, job.weights, rows);
+  sliding.out = out.data;
+  sliding.out_step = out.stride;
+  sliding.finish = job.epilogue.finish(first, 0);
+  kernels().depthwise(sliding);
+  job.epilogue.run_program(out.data, out.stride, first, pixels.size(), {0, job.output_channels});
+}
 
 void Conv::infer_shapes(Inference& node) const {
   node.expect_rank(1, 3, limits::kRank);
@@ -104,7 +107,12 @@ std::optional<Packing> Conv::packing(const Inference& node) const {
   const Tensor* filter = node.in(1).data;
   if (filter == nullptr || filter->rank() < 3 || filter->shape[0] % groups != 0) return std::nullopt;
   return Packing{1, format("filter in {} groups", groups), packed_size(filter->shape) * 4,
-                 [this](const Tensor& source, std::byte* packed) { pack(source, reinterpret_cast<float*>(packed)); }};
+                 [this](const Tensor& source, std::byte* packed) { pack(source, reinterpret_cast<float*>(packed)); }, std::make_shared<WinogradWeights>()};
+}
+
+ConvolutionJob Conv::job(const Ports<Tensor>& node, const Window& resolved, const float* weights, const BoundEpilogue& epilogue) const {
+  const Shape& filter = node.in(1).shape;
+  return {resolved, Pixels::of(node.in(0)), filter[1], Pixels::of(node.out()), is_depthwise(filter) ? groups : filter[0] / groups, weights, epilogue};
 }
 
 void Conv::run(Execution& node) const {
@@ -113,12 +121,10 @@ void Conv::run(Execution& node) const {
   if (!filter.packed) pack(filter, weights = node.scratch.take<float>(packed_size(filter.shape)));
   const Window resolved = window.resolve(node.in(0).shape, node.out().shape, filter.shape.data() + 2);
   const BoundEpilogue epilogue(*this, node, 1, node.has(2) ? node.in(2).as<float>() : nullptr);
-  const int64_t outputs = is_depthwise(filter.shape) ? groups : filter.shape[0] / groups;
-  const ConvolutionJob job = {
-      resolved, Pixels::of(node.in(0)), filter.shape[1], Pixels::of(node.out()), outputs, weights, epilogue};
+  const ConvolutionJob job = this->job(node, resolved, weights, epilogue);
   if (is_depthwise(filter.shape)) return run_depthwise(job, node);
   const std::optional<WinogradForm> form = groups == 1 && filter.packed ? choose_winograd(job) : std::nullopt;
-  if (form) return run_winograd(*form, winograd_->get(*form, job, node.team), job, node);
+  if (form) return run_winograd(*form, static_cast<WinogradWeights&>(*filter.packed).get(*form, job, node.team), job, node);
   run_direct(job, groups, node);
 }
 

@@ -15,6 +15,9 @@ class Conv final : public Contraction {
   std::optional<Packing> packing(const Inference& node) const override;
   std::optional<Fusion> fusion(const Ports<Fact>& node) const override;
 
+  // The job of one run, for packed or freshly packed weights. With groups, its channel counts are those of one group.
+  ConvolutionJob job(const Ports<Tensor>& node, const Window& resolved, const float* weights, const BoundEpilogue& epilogue) const;
+
   // Each output channel reads one input channel, and each input channel feeds one output.
   bool is_depthwise(const Shape& filter) const { return filter[1] == 1 && filter[0] == groups; }
 
@@ -26,10 +29,10 @@ class Conv final : public Contraction {
 
   int64_t packed_size(const Shape& filter) const;
   void pack(const Tensor& filter, float* packed) const;
-
-  // Belongs to this node's filter: a rewrite that changes the filter makes a new Conv.
-  std::shared_ptr<WinogradWeights> winograd_ = std::make_shared<WinogradWeights>();
 };
+
+// Computes the pixels of one output line of a depthwise job into `out`. `line(n)` is where input line n starts.
+void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, Pixels out, Window::Rows& rows);
 
 // The `group` attribute, checked.
 int64_t group_count(const Lowering& node);

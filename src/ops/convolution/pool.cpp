@@ -1,53 +1,44 @@
-#include <cmath>
+#include "ops/convolution/pool.h"
 
 #include "kernels/dispatch.h"
-#include "ops/convolution/window.h"
 #include "ops/registry.h"
 #include "tensor/widen.h"
 
 namespace ortolan::engine {
+
+Pool::Pool(std::string_view name, const Lowering& node) : Operator(name), attributes(node) {
+  check(!attributes.kernel.empty(), ErrorCode::InvalidGraph, "the attribute kernel_shape is missing");
+}
+
+void Pool::infer_shapes(Inference& node) const {
+  const Dims& x = node.shape(0);
+  const Dims shape = attributes.output_shape(x, x.size() > 1 ? x[1] : 0, Dims(attributes.kernel.begin(), attributes.kernel.end()));
+  for (Fact* output : node.outputs) output->shape = shape;
+}
+
+void Pool::arrange(Arrangement& node) const {
+  arrange_channels_last(node);
+  node.outputs.back()->strides = node.out().strides;
+}
+
+void Pool::run(Execution& node) const {
+  const Window window = resolve(node);
+  const Pixels input = Pixels::of(node.in(0));
+  const int64_t channels = node.out().shape[1];
+  const auto line_at = [&](int64_t line) { return Pixels{input.at(line * window.last().in), input.stride}; };
+  for_line_pieces(window, channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
+    run_line(window, line, pixels, line_at, channels, node.out().as<float>() + (line * window.last().out + pixels.begin) * channels, rows);
+  });
+}
+
+void Pool::run_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, int64_t channels, float* out, Window::Rows& rows) const {
+  Sliding sliding = describe_line(window, output_line, pixels, line, channels, nullptr, rows);
+  sliding.out = out;
+  sliding.out_step = channels;
+  reduce(sliding, window, output_line, pixels);
+}
+
 namespace {
-
-class Pool : public Operator {
- public:
-  Pool(std::string_view name, const Lowering& node) : Operator(name), window_(node) {
-    check(!window_.kernel.empty(), ErrorCode::InvalidGraph, "the attribute kernel_shape is missing");
-  }
-
-  void infer_shapes(Inference& node) const override {
-    const Dims& x = node.shape(0);
-    const Dims shape =
-        window_.output_shape(x, x.size() > 1 ? x[1] : 0, Dims(window_.kernel.begin(), window_.kernel.end()));
-    for (Fact* output : node.outputs) output->shape = shape;
-  }
-
-  void arrange(Arrangement& node) const override {
-    arrange_channels_last(node);
-    node.outputs.back()->strides = node.out().strides;
-  }
-
- protected:
-  Window resolve(const Execution& node) const {
-    return window_.resolve(node.in(0).shape, node.out().shape, window_.kernel.data());
-  }
-
-  // `then` gets each finished piece of a line.
-  static void slide(const Window& window, void (*kernel)(const Sliding&), Execution& node,
-                    FunctionRef<void(int64_t line, Range pixels, float* out)> then) {
-    const Pixels input = Pixels::of(node.in(0));
-    const int64_t channels = node.out().shape[1];
-    const auto line_at = [&](int64_t line) { return Pixels{input.at(line * window.last().in), input.stride}; };
-    for_line_pieces(window, channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
-      Sliding sliding = describe_line(window, line, pixels, line_at, channels, nullptr, rows);
-      sliding.out = node.out().as<float>() + (line * window.last().out + pixels.begin) * channels;
-      sliding.out_step = channels;
-      kernel(sliding);
-      then(line, pixels, sliding.out);
-    });
-  }
-
-  WindowAttributes window_;
-};
 
 class MaxPool final : public Pool {
  public:
@@ -61,10 +52,12 @@ class MaxPool final : public Pool {
 
   void run(Execution& node) const override {
     if (node.outputs.size() > 1 || node.in(0).type != ElementType::Float) return run_with_indices(resolve(node), node);
-    slide(resolve(node), kernels().max_pool, node, [](int64_t, Range, float*) {});
+    Pool::run(node);
   }
 
  private:
+  void reduce(const Sliding& sliding, const Window& /*window*/, int64_t /*line*/, Range /*pixels*/) const override { kernels().max_pool(sliding); }
+
   void run_with_indices(const Window& window, Execution& node) const {
     const Tensor& x = node.in(0);
     const WindowAxis& last = window.last();
@@ -119,11 +112,12 @@ class AveragePool final : public Pool {
     node.out().type = ElementType::Float;
   }
 
-  void run(Execution& node) const override {
-    const Window window = resolve(node);
+ private:
+  void reduce(const Sliding& sliding, const Window& window, int64_t line, Range pixels) const override {
+    kernels().sum_pool(sliding);
     const size_t last = window.axes.size() - 1;
-    const int64_t channels = node.out().shape[1];
-    slide(window, kernels().sum_pool, node, [&](int64_t line, Range pixels, float* out) {
+    const int64_t channels = sliding.channels;
+    float* out = sliding.out;
       int64_t outer = 1;
       for (size_t axis = last; axis-- > 0; line /= window.axes[axis].out)
         outer *= counted_taps(window, axis, line % window.axes[axis].out);
@@ -135,16 +129,14 @@ class AveragePool final : public Pool {
         out += run * channels;
         pixel += run;
       }
-    });
   }
 
- private:
   // What overhangs even the padding, as it can in ceil mode, never counts.
   int64_t counted_taps(const Window& window, size_t index, int64_t position) const {
     const WindowAxis& axis = window.axes[index];
-    if (counts_padding_ && window_.is_same()) return axis.kernel;
+    if (counts_padding_ && attributes.is_same()) return axis.kernel;
     const int64_t start = position * axis.stride - axis.pad;
-    const int64_t end = axis.in + (counts_padding_ ? window_.pad(window_.kernel.size() + index) : 0);
+    const int64_t end = axis.in + (counts_padding_ ? attributes.pad(attributes.kernel.size() + index) : 0);
     if (start >= 0 && start + (axis.kernel - 1) * axis.dilation < end) return axis.kernel;
     const int64_t skipped = start < 0 && !counts_padding_ ? ceil_div(-start, axis.dilation) : 0;
     return std::max<int64_t>(

@@ -8,7 +8,7 @@
 
 namespace ortolan::engine {
 
-// An ungrouped convolution with everything resolved.
+// A convolution with everything resolved.
 struct ConvolutionJob {
   const Window& window;
   Pixels input;
@@ -24,7 +24,7 @@ std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job);
 
 // A filter's Winograd forms. They are several times its size and pay only at some image sizes, so each is made on first
 // need.
-class WinogradWeights {
+class WinogradWeights final : public PackedState {
  public:
   const float* get(WinogradForm form, const ConvolutionJob& job, Team& team);
 

@@ -286,8 +286,8 @@ class Resize final : public Operator {
   std::vector<AxisMap> maps_of(const Execution& node) const {
     const Shape& x = node.in(0).shape;
     const Axes axes = axes_of(x.size());
-    std::vector<AxisMap> maps;
-    for (size_t axis = 0; axis < x.size(); ++axis) maps.push_back({x[axis], node.out().shape[axis]});
+    std::vector<AxisMap> maps(x.size());
+    for (size_t axis = 0; axis < x.size(); ++axis) maps[axis] = {x[axis], node.out().shape[axis]};
     const bool has_sizes = node.has(3) && node.in(3).count() > 0;
     const std::vector<double> given = to_vector<double>(node.in(has_sizes ? 3 : 2));
     const bool crops = settings_.coordinates == Coordinates::CropAndResize;

@@ -60,9 +60,14 @@ void LayerNorm::run(Execution& node) const {
     const auto row_of = [&](size_t input, int64_t row) {
       return node.has(input) ? node.in(input).as<float>() + row * strides[input] : nullptr;
     };
+    // Each row's moments are asked for one row early, so that their long wait for a root and a quotient overlaps other work.
+    const auto measure = [&](int64_t row) {
+      const Moments moments = row < rows.end ? k.moments(row_of(0, row), length, centred_) : Moments{};
+      return std::pair(moments, inverse_deviation(moments.variance, epsilon_));
+    };
+    auto next = measure(rows.begin);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const Moments moments = k.moments(row_of(0, row), length, centred_);
-      const float factor = inverse_deviation(moments.variance, epsilon_);
+      const auto [moments, factor] = std::exchange(next, measure(row + 1));
       k.normalize(row_of(0, row), moments, factor, row_of(1, row), row_of(2, row), length,
                   node.out().as<float>() + row * length);
       if (node.outputs.size() > 1) node.out(1).as<float>()[row] = moments.mean + moments.mean_remainder;
