@@ -9,7 +9,6 @@ endfunction()
 ortolan_test(kernel_tests kernels ortolan_engine)
 ortolan_test(unit_tests unit ortolan_engine)
 ortolan_test(api_tests api ortolan::ortolan headers::protozero Threads::Threads)
-add_custom_target(cpp_tests DEPENDS kernel_tests unit_tests api_tests classify_digit)
 
 set(digits ${PROJECT_SOURCE_DIR}/examples/digits/model.onnx)
 add_test(NAME digit_example COMMAND classify_digit ${digits})
@@ -18,7 +17,6 @@ set_tests_properties(digit_example PROPERTIES PASS_REGULAR_EXPRESSION "This is a
 add_executable(c_client clients/c_client.c)
 target_link_libraries(c_client PRIVATE ortolan::ortolan)
 add_test(NAME c_client COMMAND c_client ${digits})
-add_dependencies(cpp_tests c_client)
 
 find_path(ORTOLAN_ORT_INCLUDE onnxruntime_cxx_api.h HINTS "${ORTOLAN_CACHE}/onnxruntime-headers/include"
           PATH_SUFFIXES onnxruntime onnxruntime/core/session)
@@ -27,5 +25,4 @@ if(ORTOLAN_ORT_INCLUDE)
   target_include_directories(official_client SYSTEM PRIVATE ${ORTOLAN_ORT_INCLUDE})
   target_link_libraries(official_client PRIVATE ortolan::ortolan)
   add_test(NAME official_client COMMAND official_client ${digits})
-  add_dependencies(cpp_tests official_client)
 endif()

@@ -285,8 +285,13 @@ class Band {
 
 }  // namespace
 
-void multiply(const Product& product) {
-  if (product.rows == 0) return;
+void multiply(const Product& given) {
+  // Taps that follow each other in memory are one run.
+  Product product = given;
+  if (!given.a_table && given.tap_stride == given.depth && given.taps * given.depth <= kSliceDepth) {
+    product.depth *= given.taps;
+    product.taps = 1;
+  }
   // With a small b, bands of rows that stay in the first-level cache write c in nearly the order of memory.
   const int64_t band = !is_resident(product)                ? product.rows
                        : product.taps * product.depth <= 96 ? 8 * kTileRows

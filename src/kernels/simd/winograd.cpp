@@ -97,12 +97,12 @@ bool input_tile(const float* const* pixels, int64_t channels, float* out, int64_
 }
 
 template <WinogradForm kForm>
-void output_tile(const float* in, int64_t point_stride, int64_t channels, const WinogradTile& destination) {
+void output_tile(const float* in, int64_t point_stride, int64_t channels, const WinogradTile& tile) {
   constexpr WinogradScheme kS = scheme_of(kForm);
   constexpr int kPoints = kS.points();
   constexpr int kRows = is_square(kForm) ? kS.outputs : 1;
-  const WinogradTile tile = destination;
   const Finish& finish = tile.finish;
+  const bool clamps = finish.low > -kInfinity || finish.high < kInfinity;
   for (int64_t next = 0; next < channels; next += kLanes) {
     const int64_t c = smaller(next, channels - kLanes);
     V half[kPoints][kRows];
@@ -129,7 +129,7 @@ void output_tile(const float* in, int64_t point_stride, int64_t channels, const 
         V result = y[column] + bias;
         if (finish.addend)
           result += load(finish.addend + row * tile.addend_row_stride + column * finish.addend_stride + c);
-        result = clamp(result, splat(finish.low), splat(finish.high));
+        if (clamps) result = clamp(result, splat(finish.low), splat(finish.high));
         // The last vector overlaps finished lanes, whose addend may be gone.
         if (HWY_UNLIKELY(c < next)) result = hn::IfThenElse(hn::FirstN(kF, next - c), load(to), result);
         store(result, to);

@@ -22,12 +22,26 @@ struct TiledAxis {
     const int64_t span = outputs * axis.dilation;
     return axis.out / span * axis.dilation + std::min(axis.out % span, axis.dilation);
   }
-  int64_t origin(int64_t tile) const {
-    return axis.dilation == 1 ? tile * outputs : tile / axis.dilation * axis.dilation * outputs + tile % axis.dilation;
-  }
   int size(int64_t origin) const {
-    return static_cast<int>(std::min(outputs, ceil_div(axis.out - origin, axis.dilation)));
+    const bool is_whole = origin + (outputs - 1) * axis.dilation < axis.out;
+    return static_cast<int>(is_whole ? outputs : ceil_div(axis.out - origin, axis.dilation));
   }
+
+  // Steps from tile to tile without dividing, which would cost as much as transforming a tile of few channels.
+  struct Cursor {
+    Cursor(const TiledAxis& of, int64_t tile) : tiled(&of), tile(tile), phase(tile % of.axis.dilation), origin((tile - phase) * of.outputs + phase) {}
+
+    int64_t advance() {
+      ++origin;
+      if (++phase == tiled->axis.dilation) origin += (tiled->outputs - 1) * std::exchange(phase, 0);
+      return ++tile;
+    }
+
+    const TiledAxis* tiled;
+    int64_t tile;
+    int64_t phase;
+    int64_t origin;  // the tile's first output
+  };
 };
 
 // How a form covers a convolution. A filter longer than the scheme's is cut into pieces of one tile's length, so that
@@ -172,23 +186,33 @@ class Run {
     const WindowAxis& x = tiling_.x.axis;
     const WindowAxis& y = tiling_.y.axis;
     const int64_t width = tiling_.scheme.points();
+    const Pixels input = job_.input;
+    const int64_t step = x.dilation * input.stride;
+    // With a halo, the tiles run on past the end of their one line.
+    const int64_t first_band = tiling_.halo > 0 ? 0 : (block.tiles.begin + rows.begin) / tiling_.across;
+    int64_t image = block.sequence + first_band / tiling_.down;
+    TiledAxis::Cursor down(tiling_.y, first_band % tiling_.down);
+    TiledAxis::Cursor across(tiling_.x, block.tiles.begin + rows.begin - first_band * tiling_.across);
     bool is_finite = true;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int64_t tile = block.tiles.begin + row;
-      const int64_t band = tiling_.halo > 0 ? 0 : tile / tiling_.across;
-      const int64_t image = block.sequence + band / tiling_.down;
-      const int64_t top = tiling_.y.origin(band % tiling_.down);
-      const int64_t left = tiling_.x.origin(tile - band * tiling_.across);
-      if (row < block.tiles.size())
-        places_[owner][row] = {(image * y.out + top) * x.out + left, tiling_.y.size(top), tiling_.x.size(left)};
+      const int64_t top = down.origin;
+      const int64_t left = across.origin;
+      if (row < block.tiles.size()) places_[owner][row] = {(image * y.out + top) * x.out + left, tiling_.y.size(top), tiling_.x.size(left)};
       const float* pixels[kMostPoints];
+      const int64_t first = left - x.pad;
+      const bool is_inside = first >= 0 && first + (width - 1) * x.dilation < x.in;
       for (int64_t i = 0; i < tiling_.height; ++i) {
         const int64_t line = top + i * y.dilation - y.pad;
+        const bool has_line = line >= 0 && line < y.in;
+        const int64_t offset = ((image * y.in + line) * x.in + first) * input.stride;
         for (int64_t j = 0; j < width; ++j) {
-          const int64_t column = left + j * x.dilation - x.pad;
-          const bool exists = line >= 0 && line < y.in && column >= 0 && column < x.in;
-          pixels[i * width + j] = exists ? job_.input.at((image * y.in + line) * x.in + column) : zeros_;
+          const bool exists = has_line && (is_inside || (first + j * x.dilation >= 0 && first + j * x.dilation < x.in));
+          pixels[i * width + j] = exists ? input.data + (offset + j * step) : zeros_;
         }
+      }
+      if (across.advance() == tiling_.across && tiling_.halo == 0) {
+        across = {tiling_.x, 0};
+        if (down.advance() == tiling_.down) down = {tiling_.y, 0}, ++image;
       }
       is_finite &= k_.winograd_input(form_, pixels, job_.input_channels,
                                      transformed_[owner] + row * job_.input_channels, in_stride_);
@@ -261,15 +285,16 @@ class Run {
 
   void run_program(std::span<const Place> places, Range columns) const {
     const int64_t step = tiling_.x.axis.dilation;
-    for (size_t i = 0; i < places.size();) {
+    for (int64_t phase = 0; phase < std::min(step, std::ssize(places)); ++phase) {
+    for (int64_t i = phase; i < std::ssize(places);) {
       // Tiles that continue each other's rows go together.
       Place run = places[i];
-      while (++i < places.size() && places[i].pixel == run.pixel + run.columns * step && places[i].rows == run.rows)
-        run.columns += places[i].columns;
+      while ((i += step) < std::ssize(places) && places[i].pixel == run.pixel + run.columns * step && places[i].rows == run.rows) run.columns += places[i].columns;
       for (int64_t row = 0, pixel = run.pixel; row < run.rows; ++row, pixel += row_step()) {
         job_.epilogue.run_program(job_.output.at(pixel) + columns.begin, job_.output.stride * step, pixel, run.columns,
                                   columns, step);
       }
+    }
     }
   }
 
