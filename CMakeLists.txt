@@ -28,7 +28,9 @@ if(ORTOLAN_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(ORTOLAN_SANITIZERS)
-  add_compile_options(-fsanitize=${ORTOLAN_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # The instrumentation makes GCC see uninitialized values where there are none.
+  add_compile_options(-fsanitize=${ORTOLAN_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer
+                      $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${ORTOLAN_SANITIZERS})
 endif()
 

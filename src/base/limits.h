@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// Every limit that a user can meet. docs/limits.md repeats them.
+// Every limit that a user can meet. docs/compatibility.md repeats them.
 namespace ortolan::engine::limits {
 
 inline constexpr size_t kRank = 64;

@@ -78,6 +78,7 @@ std::span<T> array_argument(T* items, size_t count, std::string_view what) {
 
 // Each fills its share of the table.
 void bind_environment(OrtApi& api);
+void bind_key_values(OrtApi& api);
 void bind_memory(OrtApi& api);
 void bind_options(OrtApi& api);
 void bind_sessions(OrtApi& api);

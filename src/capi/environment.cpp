@@ -8,12 +8,6 @@ namespace {
 std::mutex env_mutex;
 OrtEnv* the_env = nullptr;
 
-Severity severity_from(OrtLoggingLevel level) {
-  check(level >= ORT_LOGGING_LEVEL_VERBOSE && level <= ORT_LOGGING_LEVEL_FATAL, "{} is not a logging level",
-        static_cast<int>(level));
-  return static_cast<Severity>(level);
-}
-
 void create_env(OrtLoggingFunction function, void* state, OrtLoggingLevel level, const char* log_id, OrtEnv*& out) {
   const Severity threshold = severity_from(level);
   const std::scoped_lock lock(env_mutex);
@@ -62,6 +56,12 @@ void available_providers(char**& names, int& count) {
 }
 
 }  // namespace
+
+Severity severity_from(OrtLoggingLevel level) {
+  check(level >= ORT_LOGGING_LEVEL_VERBOSE && level <= ORT_LOGGING_LEVEL_FATAL, "{} is not a logging level",
+        static_cast<int>(level));
+  return static_cast<Severity>(level);
+}
 
 void bind_environment(OrtApi& api) {
   ORTOLAN_BIND(CreateEnv, [](OrtLoggingLevel level, const char* log_id, OrtEnv*& out) {

@@ -53,6 +53,8 @@ namespace ortolan::engine {
 ONNXTensorElementDataType to_api(ElementType type);
 ElementType from_api(ONNXTensorElementDataType type);
 
+Severity severity_from(OrtLoggingLevel level);
+
 OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor);
 OrtTypeInfo info_of(const ValueInfo& value);
 

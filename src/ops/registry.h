@@ -9,13 +9,14 @@ namespace ortolan::engine {
 using OperatorEntries = std::span<const OperatorEntry>;
 
 // One list per source file. Nothing registers itself, so loading the library runs no code.
+OperatorEntries along_axis_operators();
 OperatorEntries cast_operators();
 OperatorEntries concat_operators();
 OperatorEntries conv_operators();
 OperatorEntries conv_transpose_operators();
 OperatorEntries elementwise_operators();
-OperatorEntries gather_operators();
 OperatorEntries generator_operators();
+OperatorEntries indexing_operators();
 OperatorEntries matmul_operators();
 OperatorEntries norm_operators();
 OperatorEntries pad_operators();

@@ -43,24 +43,8 @@ void Plan::choose_steps(std::span<const size_t> wanted) {
   }
 }
 
-// The last run's weights have pushed all of this out of the cache. Asked for together, the misses overlap.
-void Plan::prefetch() const {
-  for (const Program::Step& step : program_.steps) {
-    __builtin_prefetch(step.op.get());
-    __builtin_prefetch(step.inputs.data());
-    __builtin_prefetch(step.outputs.data());
-  }
-  for (const Slot& slot : slots_) {
-    for (size_t at = 0; at < sizeof slot; at += kAlignment) __builtin_prefetch(reinterpret_cast<const char*>(&slot) + at);
-    if (!slot.fact.shape) continue;
-    __builtin_prefetch(slot.fact.shape->data());
-    __builtin_prefetch(slot.fact.shape->data() + slot.fact.shape->size());
-  }
-}
-
 std::optional<size_t> Plan::start(std::span<const Tensor* const> inputs, std::span<const size_t> wanted) {
   is_reusable_ = false;
-  prefetch();
   if (!std::ranges::equal(wanted, wanted_)) choose_steps(wanted);
   next_step_ = 0;
   awaits_shapes_ = false;

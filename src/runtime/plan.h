@@ -72,7 +72,6 @@ class Plan {
   };
 
   void choose_steps(std::span<const size_t> wanted);
-  void prefetch() const;
   bool infer(const Program::Step& step, bool may_read_values);
   void arrange(const Program::Step& step, bool knows_shapes);
   Slot& copy_of(Slot& source, const Arrangement::Copy& layout);

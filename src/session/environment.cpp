@@ -4,10 +4,11 @@
 
 namespace ortolan::engine {
 
-void Environment::log(Severity severity, const std::string& message) const {
-  if (severity < threshold) return;
-  if (sink_) return sink_(severity, log_id_, message);
-  std::fprintf(stderr, "[%c:ortolan:%s] %s\n", "VIWEF"[static_cast<int>(severity)], log_id_.c_str(), message.c_str());
+void Environment::log(Severity severity, const std::string& message, std::optional<Severity> own_threshold, const std::string& own_id) const {
+  if (severity < own_threshold.value_or(threshold)) return;
+  const std::string& id = own_id.empty() ? log_id_ : own_id;
+  if (sink_) return sink_(severity, id, message);
+  std::fprintf(stderr, "[%c:ortolan:%s] %s\n", "VIWEF"[static_cast<int>(severity)], id.c_str(), message.c_str());
 }
 
 void Environment::set_allocator(std::shared_ptr<Allocator> allocator) {

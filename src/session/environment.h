@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "base/memory.h"
@@ -22,7 +23,8 @@ class Environment {
   Environment(Severity threshold, std::string log_id, LogSink sink)
       : threshold(threshold), log_id_(std::move(log_id)), sink_(std::move(sink)) {}
 
-  void log(Severity severity, const std::string& message) const;
+  // A session may have a threshold and an id of its own.
+  void log(Severity severity, const std::string& message, std::optional<Severity> own_threshold, const std::string& own_id) const;
 
   // For the sessions that ask for it. Null takes it away.
   void set_allocator(std::shared_ptr<Allocator> allocator);

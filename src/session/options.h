@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "session/environment.h"
+
 namespace ortolan::engine {
 
 struct SessionOptions {
@@ -11,6 +13,8 @@ struct SessionOptions {
   // Without this, each node is lowered and run as it stands. Weights are still packed.
   bool optimize = true;
   std::optional<std::string> profile_prefix;
+  std::optional<Severity> log_threshold;
+  std::string log_id;
   // Unknown keys are kept, and have no effect.
   std::map<std::string, std::string> config;
 

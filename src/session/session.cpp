@@ -71,7 +71,7 @@ Session::Session(std::shared_ptr<Environment> environment, Model model, SessionO
   const char* instruction_set = kernels().name;
   const FloatMode mode(FloatMode::kKeep);
   compile(std::move(model));
-  environment_->log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes,
+  log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes,
                                            preferred_program().steps.size(), instruction_set, team_.size()));
 }
 
@@ -79,7 +79,7 @@ Session::~Session() {
   try {
     end_profiling();
   } catch (const std::exception& error) {
-    environment_->log(Severity::Error, error.what());
+    log(Severity::Error, error.what());
   }
 }
 
@@ -100,7 +100,7 @@ void Session::compile(Model model) {
     try {
       specialized_ = finish(std::move(hopeful));
     } catch (const Error& error) {
-      environment_->log(Severity::Info,
+      log(Severity::Info,
                         format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
     }
   }
@@ -130,7 +130,7 @@ Executor& Session::general() {
   if (specialized_ == nullptr) return *general_;
   const std::scoped_lock lock(general_mutex_);
   if (general_ == nullptr) {
-    environment_->log(Severity::Info, "these input shapes need the general program, which is compiled now");
+    log(Severity::Info, "these input shapes need the general program, which is compiled now");
     const FloatMode mode(FloatMode::kKeep);
     general_ = finish(general_graph_->clone());
     general_graph_.reset();

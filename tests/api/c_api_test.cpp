@@ -82,6 +82,38 @@ TEST_F(CApi, AnOutputMayBeAnInputsMemory) {
   EXPECT_EQ(values_of(b), (Floats{-1, -2}));
 }
 
+TEST_F(CApi, KeyValueListsReplaceAndRemove) {
+  OrtKeyValuePairs* pairs = nullptr;
+  api->CreateKeyValuePairs(&pairs);
+  for (const char* key : {"a", "b", "a"}) api->AddKeyValuePair(pairs, key, api->GetKeyValue(pairs, key) ? "again" : "first");
+  api->RemoveKeyValuePair(pairs, "b");
+  const char* const* keys = nullptr;
+  const char* const* values = nullptr;
+  size_t count = 0;
+  api->GetKeyValuePairs(pairs, &keys, &values, &count);
+  ASSERT_EQ(count, 1U);
+  EXPECT_STREQ(keys[0], "a");
+  EXPECT_STREQ(values[0], "again");
+  api->ReleaseKeyValuePairs(pairs);
+}
+
+TEST_F(CApi, ASessionLogsToTheCallersFunctionUnderItsOwnIdAndLevel) {
+  std::string log;
+  const OrtLoggingFunction record = [](void* state, OrtLoggingLevel, const char*, const char* id, const char*, const char* message) {
+    static_cast<std::string*>(state)->append(id).append(": ").append(message);
+  };
+  const detail::Owner<OrtEnv> env(api.get<OrtEnv*>(&OrtApi::CreateEnvWithCustomLogger, record, &log, ORT_LOGGING_LEVEL_ERROR, "all"), api->ReleaseEnv);
+  const detail::Owner<OrtSessionOptions> options(api.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions), api->ReleaseSessionOptions);
+  const std::string bytes = model_bytes({"a"}, {{"Neg", {"a"}, "b"}}, {"b"});
+  const auto load = [&] { api->ReleaseSession(api.get<OrtSession*>(&OrtApi::CreateSessionFromArray, env.get(), bytes.data(), bytes.size(), options.get())); };
+  load();
+  EXPECT_EQ(log, "");
+  api.check(api->SetSessionLogId(options.get(), "mine"));
+  api.check(api->SetSessionLogSeverityLevel(options.get(), ORT_LOGGING_LEVEL_INFO));
+  load();
+  EXPECT_TRUE(log.starts_with("mine: compiled 1 nodes")) << log;
+}
+
 TEST_F(CApi, StopsOnRequest) {
   const Model model = two_branches();
   const detail::Owner<OrtRunOptions> options(api.get<OrtRunOptions*>(&OrtApi::CreateRunOptions),

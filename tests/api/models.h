@@ -12,8 +12,7 @@ struct TestNode {
 };
 
 // A model whose inputs are float32 [n, 2].
-inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes,
-                        const std::vector<std::string>& outputs, const ModelOptions& options = {}) {
+inline std::string model_bytes(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes, const std::vector<std::string>& outputs) {
   using protozero::pbf_writer;
   std::string bytes;
   pbf_writer model(bytes);
@@ -38,6 +37,12 @@ inline Model make_model(const std::vector<std::string>& inputs, const std::vecto
   }
   for (const std::string& name : outputs) pbf_writer(graph, 12).add_string(1, name);
   graph.commit();
+  return bytes;
+}
+
+inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes, const std::vector<std::string>& outputs,
+                        const ModelOptions& options = {}) {
+  const std::string bytes = model_bytes(inputs, nodes, outputs);
   return Model::from_bytes(std::as_bytes(std::span(bytes)), options);
 }
 

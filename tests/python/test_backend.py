@@ -36,4 +36,4 @@ def test_what_loads_is_right(engine):
             if getattr(error, "code", None) != NOT_IMPLEMENTED:
                 failures.append(f"{case.name}: {' '.join(str(error).split())[:200]}")
     assert not failures, "\n".join(dict.fromkeys(failures))
-    assert passed >= 929
+    assert passed >= 993

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from check_layers import violations
+from check_layers import ROOT, violations
 from support import BUILD, LIBRARY
 
 
@@ -38,3 +38,11 @@ def test_the_layering_check_finds_a_violation(tmp_path):
     (tmp_path / "src/base").mkdir(parents=True)
     (tmp_path / "src/base/a.cpp").write_text('#include "base/b.h"\n#include "graph/graph.h"\n')
     assert violations(tmp_path) == ["src/base/a.cpp must not include graph/graph.h"]
+
+
+def test_the_docs_list_every_operator():
+    sources = "".join(file.read_text() for file in (ROOT / "src/ops").rglob("*.cpp"))
+    registered = set(re.findall(r'\{"(\w+)", \d, (?:\d|kAny|OperatorEntry::kAny),', sources))
+    listed = set(re.findall(r"\w+", (ROOT / "docs/compatibility.md").read_text()))
+    assert len(registered) > 90
+    assert registered - listed == set()

@@ -147,6 +147,18 @@ class Grower:
         )
         return getattr(self.g, op)(name, axes, keepdims=keeps), function(x, tuple(axes), keepdims=bool(keeps))
 
+    def add_cumsum(self, name, x):
+        axis = self.axis(x)
+        return self.g.CumSum(name, axis), x.cumsum(axis)
+
+    def add_trilu(self, name, x):
+        return (self.g.Trilu(name, 1, upper=0), np.tril(x, 1)) if x.ndim > 1 else None
+
+    def add_scatter(self, name, x):
+        y = x.copy()
+        y[-1] += x[0]
+        return self.g.ScatterND(name, [[-1]], self.g.Slice(name, [0], [1]), reduction="add"), y
+
     def add_softmax(self, name, x):
         axis = self.axis(x)
         return self.g.Softmax(name, axis=axis), np.exp(x) / np.exp(x).sum(axis, keepdims=True)

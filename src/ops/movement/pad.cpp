@@ -1,5 +1,6 @@
 #include "ops/movement/pad.h"
 
+#include "base/limits.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
@@ -94,6 +95,42 @@ void Pad::run(Execution& node) const {
 
 namespace {
 
+// Keeps a triangle of each matrix, and fills the rest with zeros.
+class Trilu final : public Operator {
+ public:
+  explicit Trilu(bool keeps_upper) : Operator("Trilu"), keeps_upper_(keeps_upper) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(1, kIndexTypes);
+    Operator::infer_types(node);
+  }
+
+  void infer_shapes(Inference& node) const override {
+    node.expect_rank(0, 2, limits::kRank);
+    if (node.has(1)) check(!differ(product(node.shape(1)), 1), "k has the shape {}, but must be a scalar", node.shape(1));
+    node.out().shape = node.shape(0);
+  }
+
+  void arrange(Arrangement& node) const override { node.overwritable = {0}; }
+
+  void run(Execution& node) const override {
+    const Tensor& y = node.out();
+    if (y.data != node.in(0).data) copy(node.in(0), y, node.team);
+    const int64_t rows = y.shape[y.rank() - 2];
+    const int64_t columns = y.shape.back();
+    const int64_t size = element_size(y.type);
+    const int64_t diagonal = std::clamp<int64_t>(node.has(1) ? to_vector<int64_t>(node.in(1))[0] : 0, -rows, columns);
+    for (int64_t row = 0; row * columns < y.count(); ++row) {
+      const int64_t border = std::clamp<int64_t>(row % rows + diagonal + (keeps_upper_ ? 0 : 1), 0, columns);
+      const Range zeros = keeps_upper_ ? Range{0, border} : Range{border, columns};
+      std::fill_n(y.data + (row * columns + zeros.begin) * size, zeros.size() * size, std::byte{0});
+    }
+  }
+
+ private:
+  bool keeps_upper_;
+};
+
 void lower_pad(Lowering& node) {
   Value* pads = node.integers_from(node.opset() < 2 ? "paddings" : "pads", 1);
   check(pads != nullptr, ErrorCode::InvalidGraph, "pads must be given");
@@ -102,7 +139,9 @@ void lower_pad(Lowering& node) {
   node.finish(std::make_shared<Pad>(mode), {node.input(0), pads, fill, node.input(3)});
 }
 
-constexpr OperatorEntry kEntries[] = {{"Pad", 1, 4, lower_pad}};
+constexpr OperatorEntry kEntries[] = {{"Pad", 1, 4, lower_pad},
+{"Trilu", 1, 2, [](Lowering& node) { node.finish(std::make_shared<Trilu>(node.flag("upper", true))); }},
+};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
+#include "tensor/widen.h"
 
 namespace ortolan::engine {
 namespace {
@@ -152,6 +153,68 @@ class GatherND final : public Indexing {
   int64_t batch_dims_;
 };
 
+// Updates apply in order, so a repeated index keeps the last one.
+class ScatterND final : public Indexing {
+ public:
+  // Without a function, an update replaces what is there.
+  explicit ScatterND(const Function* reduction) : Indexing("ScatterND"), reduction_(reduction) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_same_type(2, 0);
+    Indexing::infer_types(node);
+  }
+
+  void infer_shapes(Inference& node) const override {
+    const Dims& x = node.shape(0);
+    const Dims& indices = node.shape(1);
+    node.out().shape = x;
+    check(!indices.empty() && indices.back().lowest() <= static_cast<double>(x.size()), "indices of the shape {} do not fit data of the shape {}", indices, x);
+    if (!indices.back().is_constant()) return;
+    Dims updates(indices.begin(), indices.end() - 1);
+    updates.insert(updates.end(), x.begin() + indices.back().value(), x.end());
+    check(std::ranges::equal(updates, node.shape(2), std::not_fn(differ)), "the updates have the shape {}, but must have {}", node.shape(2), updates);
+  }
+
+  void arrange(Arrangement& node) const override {
+    Operator::arrange(node);
+    node.overwritable = {0};
+  }
+
+  void run(Execution& node) const override {
+    const Tensor& y = node.out();
+    if (y.data != node.in(0).data) copy(node.in(0), y, node.team);
+    const int64_t depth = node.in(1).shape.back();
+    const int64_t length = element_count(y.shape, depth);
+    const int64_t bytes = length * element_size(y.type);
+    with_wide_type(y.type, [&]<class Wide>(Wide) {
+      Wide* wide = node.scratch.take<Wide>(reduction_ ? 2 * length : 0);
+      for (int64_t i = 0; i * length < node.in(2).count(); ++i) {
+        int64_t run = 0;
+        for (int64_t k = 0; k < depth; ++k) run = run * y.shape[k] + index_at(node.in(1), i * depth + k, y.shape[k]);
+        std::byte* target = y.data + run * bytes;
+        const std::byte* update = node.in(2).data + i * bytes;
+        if (reduction_ == nullptr) {
+          std::copy_n(update, bytes, target);
+          continue;
+        }
+        widen(y.type, target, 1, length, wide);
+        widen(y.type, update, 1, length, wide + length);
+        std::get<Function::Loop<Wide>>(reduction_->loops)(wide, wide + length, length, {}, wide);
+        narrow(wide, length, y.type, target);
+      }
+    });
+  }
+
+ private:
+  const Function* reduction_;
+};
+
+void lower_scatter_nd(Lowering& node) {
+  constexpr std::string_view kFunctions[] = {"Add", "Mul", "Max", "Min"};
+  const size_t reduction = node.choice("reduction", {"none", "add", "mul", "max", "min"});
+  node.finish(std::make_shared<ScatterND>(reduction == 0 ? nullptr : &function_named(kFunctions[reduction - 1])));
+}
+
 // Only running it tells the size of its output.
 class NonZero final : public Operator {
  public:
@@ -183,6 +246,7 @@ void lower_non_zero(Lowering& node) {
 }
 
 constexpr OperatorEntry kEntries[] = {
+    {"ScatterND", 3, 3, lower_scatter_nd},
     {"NonZero", 1, 1, lower_non_zero},
     {"Gather", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Gather>(node.integer("axis", 0))); }},
     {"GatherElements", 2, 2,
@@ -192,6 +256,6 @@ constexpr OperatorEntry kEntries[] = {
 
 }  // namespace
 
-OperatorEntries gather_operators() { return kEntries; }
+OperatorEntries indexing_operators() { return kEntries; }
 
 }  // namespace ortolan::engine
