@@ -48,6 +48,9 @@ struct Product {
   int64_t batches = 1;
   int64_t a_batch_stride = 0;
   int64_t c_batch_stride = 0;
+
+  // The table's entry for padding. A tile passes over a tap at which all its rows have it.
+  const float* zeros = nullptr;
 };
 
 // One row of a sliding window over channels-last pixels. Column j, counted from the first tap of the first output
@@ -59,7 +62,7 @@ struct WindowRow {
   const float* weights;  // [width][channels]
 };
 
-// One row of output pixels, in which each channel depends only on the same channel of the input.
+// One row of output pixels, in which each channel depends only on the same channel of the input, or on a small group of them.
 struct Sliding {
   const WindowRow* rows = nullptr;
   int64_t row_count = 0;
@@ -71,6 +74,10 @@ struct Sliding {
   float* out = nullptr;
   int64_t out_step = 0;
   Finish finish = {};  // without an addend
+  // Channels per group. Above 1, it must divide `lanes` or be a multiple of it, and the width must be 1 or 3. The weights for
+  // input j of each group are j * group_step after a row's.
+  int64_t group = 1;
+  int64_t group_step = 0;
 };
 
 enum class Reduction { Sum, Max, Min };

@@ -97,6 +97,7 @@ std::optional<Strides> reshaped_strides(const Shape& shape, const Strides& strid
 }
 
 std::optional<int64_t> row_stride(const Shape& shape, const Strides& strides, size_t column_axis) {
+  if (element_count(shape) == 0) return 0;
   int64_t stride = 0;
   int64_t rows = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {

@@ -39,6 +39,11 @@ StridedLoop::StridedLoop(const Tensor& output, std::span<const Tensor* const> in
       if (transposes_) swap_axes(1, axis);
     }
   }
+  // A block of a few elements would cost more to reach than to do, so the longest axis becomes the rows.
+  if (sizes_[0] * sizes_[1] < 32) {
+    swap_axes(1, std::max_element(sizes_.begin() + 1, sizes_.end()) - sizes_.begin());
+    transposes_ = false;
+  }
 }
 
 void StridedLoop::swap_axes(size_t a, size_t b) {

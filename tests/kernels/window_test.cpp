@@ -10,14 +10,16 @@ ORTOLAN_KERNEL_SUITE(Windows);
 TEST_P(Windows, SlidingKernelsMatchPlainLoops) {
   for (int trial = 0; trial < 900; ++trial) {
     const int kind = trial % 3;
-    const int64_t channels = between(1, 50);
-    const int width = kind == 0 && channels >= k.lanes ? static_cast<int>(2 * between(0, 3) + 1) : 1;
+    const int64_t group = kind == 0 && coin() ? int64_t{2} << between(0, 4) : 1;
+    const int64_t channels = group == 1 ? between(1, 50) : std::max<int64_t>(group * between(1, 9), k.lanes);
+    const int width = kind == 0 && channels >= k.lanes ? static_cast<int>(2 * between(0, group == 1 ? 3 : 1) + 1) : 1;
+    const int64_t group_step = 2 * width * channels;
     const int stride = width > 1 && coin() ? 2 : 1;
     const int64_t pixels = between(1, 30);
     const int64_t first = between(0, 3);
     const int64_t length = between(1, pixels * stride + width);
     const Fenced input(2 * length * channels, random);
-    const Fenced weights(2 * width * channels, random);
+    const Fenced weights(group * group_step, random);
     const Fenced bias(channels, random);
     const Fenced out(pixels * channels);
     const WindowRow rows[] = {{input.data(), first, first + length, weights.data()},
@@ -25,7 +27,7 @@ TEST_P(Windows, SlidingKernelsMatchPlainLoops) {
     const Finish finish = kind == 0 ? Finish{.bias = bias.data(), .low = -1, .high = 1} : Finish{};
     (kind == 0   ? k.depthwise
      : kind == 1 ? k.max_pool
-                 : k.sum_pool)({rows, 2, width, stride, channels, pixels, channels, out.data(), channels, finish});
+                 : k.sum_pool)({rows, 2, width, stride, channels, pixels, channels, out.data(), channels, finish, group, group_step});
 
     for (int64_t at = 0; at < pixels * channels; ++at) {
       const int64_t c = at % channels;
@@ -33,9 +35,10 @@ TEST_P(Windows, SlidingKernelsMatchPlainLoops) {
       for (const WindowRow& row : rows) {
         for (int64_t tap = 0, column = at / channels * stride; tap < width; ++tap, ++column) {
           if (column < row.first || column >= row.end) continue;
-          const double x = row.source[(column - row.first) * channels + c];
-          expected =
-              kind == 1 ? std::max(expected, x) : expected + x * (kind == 0 ? row.weights[tap * channels + c] : 1);
+          for (int64_t j = 0; j < group; ++j) {
+          const double x = row.source[(column - row.first) * channels + c - c % group + j];
+          expected = kind == 1 ? std::max(expected, x) : expected + x * (kind == 0 ? row.weights[j * group_step + tap * channels + c] : 1);
+          }
         }
       }
       expected = std::clamp<double>(expected, finish.low, finish.high);

@@ -61,7 +61,7 @@ def with_random_epilogue(g, random, y, expected):
 
 
 def test_conv(each_engine, random):
-    for _ in range(120):
+    for _ in range(160):
         kernel, size, attributes = random_window(random)
         group, inputs, outputs = [
             (1, 3, 20),
@@ -71,8 +71,7 @@ def test_conv(each_engine, random):
             (5, 1, 1),
             (37, 1, 1),
             (4, 1, 2),
-            (1, 1, 1),
-        ][random.integers(8)]
+            (1, 1, 1), (9, 2, 2), (5, 4, 4), (3, 8, 8), (2, 24, 24)][random.integers(12)]
         x = normal(random, random.integers(1, 4), group * inputs, *size)
         w, b = normal(random, group * outputs, inputs, *kernel) / 3, normal(random, group * outputs)
         g = Graph()

@@ -35,6 +35,7 @@ struct Pass {
   int64_t b_step;
   int64_t bias_step;
   int64_t c_step;
+  const float* zeros;
 };
 
 struct Destination {
@@ -126,6 +127,12 @@ HWY_NOINLINE void tiles(Pass& pass, int64_t first_row, int64_t count, const Dest
         hide(a_offset);
         if (kHasTaps && pass.a_table != nullptr) {
           const float* const* entry = pass.a_table + a_offset + tap;
+          int padded_rows = 0;
+          while (padded_rows < kRows && entry[padded_rows * pass.a_stride] == pass.zeros) ++padded_rows;
+          if (padded_rows == kRows) {
+            b += pass.depth * kVectors * kLanes;
+            continue;
+          }
           ORTOLAN_UNROLL for (int r = 0; r < kRows; ++r) ends[r] =
               entry[r * pass.a_stride] + (pass.first_k + pass.depth);
         } else {
@@ -259,7 +266,7 @@ class Band {
                      .a_step = through_batch ? p_.a_batch_stride : 0,
                      .b_step = floats,
                      .bias_step = through_batch || !finish.bias ? 0 : kPanelWidth,
-                     .c_step = through_batch ? p_.c_batch_stride : kPanelWidth};
+                     .c_step = through_batch ? p_.c_batch_stride : kPanelWidth, .zeros = p_.zeros};
         if (taller_ > 0) run_tiles(pass, first_row_, height_ + 1, taller_, width, to);
         run_tiles(pass, first_row_ + taller_ * (height_ + 1), height_, tiles_ - taller_, width, to);
         b_ += repeats * floats;

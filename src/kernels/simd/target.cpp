@@ -5,7 +5,25 @@ namespace ortolan::engine::ORTOLAN_TARGET {
 static_assert(kLanes == ORTOLAN_TARGET_LANES, "the compiler flags did not select the intended Highway target");
 
 V load_first(const float* from, int64_t count, V rest) { return hn::LoadNOr(rest, kF, from, count); }
-void store_first(V value, float* to, int64_t count) { hn::StoreN(value, kF, to, count); }
+
+namespace {
+
+template <class D>
+HWY_INLINE void store_by_halves(D /*whole*/, hn::Vec<D> value, float* to, int64_t count) {
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
+    const hn::Half<D> half;
+    if (count < kHalf) return store_by_halves(half, hn::LowerHalf(half, value), to, count);
+    hn::StoreU(hn::LowerHalf(half, value), half, to);
+    store_by_halves(half, hn::UpperHalf(half, value), to + kHalf, count - kHalf);
+  }
+}
+
+}  // namespace
+
+// AVX2's masked store takes dozens of cycles on AMD's cores.
+void store_first(V value, float* to, int64_t count) {
+  kLanes == 8 ? store_by_halves(kF, value, to, count) : hn::StoreN(value, kF, to, count);
+}
 
 extern const Kernels kTable;
 constinit const Kernels kTable = {

@@ -15,12 +15,12 @@ void run_depthwise(const ConvolutionJob& job, Execution& node) {
   const WindowAxis& x = job.window.last();
   const int64_t channels = job.output_channels;
   const auto line_at = [&](int64_t line) { return Pixels{job.input.at(line * x.in), job.input.stride}; };
-  for_line_pieces(job.window, channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
+  for_line_pieces(job.window, channels * job.input_channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
     const FloatMode mode(FloatMode::kFlush);
     run_depthwise_line(job, line, pixels, line_at, {job.output.at(line * x.out + pixels.begin), job.output.stride}, rows);
   });
   node.method = "depthwise";
-  node.operations = 2.0 * static_cast<double>(node.out().count()) * static_cast<double>(job.window.taps());
+  node.operations = 2.0 * static_cast<double>(node.out().count()) * static_cast<double>(job.window.taps() * job.input_channels);
 }
 
 void run_direct(const ConvolutionJob& job, int64_t groups, Execution& node) {
@@ -42,14 +42,16 @@ void run_direct(const ConvolutionJob& job, int64_t groups, Execution& node) {
                              {channel, channel + block.columns.size()});
   });
   node.method = "direct";
-  node.operations = blocking.operations();
+  node.operations = blocking.operations() * job.window.share_inside();
 }
 
 }  // namespace
 
 void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, Pixels out, Window::Rows& rows) {
   const int64_t first = output_line * job.window.last().out + pixels.begin;
-  Sliding sliding = describe_line(job.window, output_line, pixels, line, job.output_channels, job.weights, rows);
+  Sliding sliding = describe_line(job.window, output_line, pixels, line, job.output_channels, job.weights, rows, job.input_channels == 1 ? 7 : 3);
+  sliding.group = job.input_channels;
+  sliding.group_step = job.window.taps() * job.output_channels;
   sliding.out = out.data;
   sliding.out_step = out.stride;
   sliding.finish = job.epilogue.finish(first, 0);
@@ -76,13 +78,20 @@ void Conv::infer_shapes(Inference& node) const {
 
 std::optional<Contraction::Fusion> Conv::fusion(const Ports<Fact>& node) const {
   const Dims& filter = *node.in(1).shape;
-  return Fusion{1, !node.has(2), differ(filter[1], 1) || differ(filter[0], groups)};
+  return Fusion{1, !node.has(2), groups == 1 && (differ(filter[1], 1) || differ(filter[0], 1))};
 }
 
 void Conv::arrange(Arrangement& node) const {
   arrange_channels_last(node);
   node.require_dense(2);
   arrange_epilogue(node, 1);
+}
+
+bool Conv::is_depthwise(const Shape& filter) const {
+  const int64_t size = filter[1];
+  const int64_t lanes = kernels().lanes;
+  if (size == 0 || filter[0] != size * groups) return false;
+  return size == 1 || (groups > 1 && size < 4 * lanes && filter[0] >= lanes && (lanes % size == 0 || size % lanes == 0));
 }
 
 int64_t Conv::packed_size(const Shape& filter) const {
@@ -112,7 +121,7 @@ std::optional<Packing> Conv::packing(const Inference& node) const {
 
 ConvolutionJob Conv::job(const Ports<Tensor>& node, const Window& resolved, const float* weights, const BoundEpilogue& epilogue) const {
   const Shape& filter = node.in(1).shape;
-  return {resolved, Pixels::of(node.in(0)), filter[1], Pixels::of(node.out()), is_depthwise(filter) ? groups : filter[0] / groups, weights, epilogue};
+  return {resolved, Pixels::of(node.in(0)), filter[1], Pixels::of(node.out()), is_depthwise(filter) ? filter[0] : filter[0] / groups, weights, epilogue};
 }
 
 void Conv::run(Execution& node) const {

@@ -15,11 +15,12 @@ class Conv final : public Contraction {
   std::optional<Packing> packing(const Inference& node) const override;
   std::optional<Fusion> fusion(const Ports<Fact>& node) const override;
 
-  // The job of one run, for packed or freshly packed weights. With groups, its channel counts are those of one group.
+  // The job of one run, for packed or freshly packed weights. Its input channels are those of one group, and so are its output channels unless it is depthwise.
   ConvolutionJob job(const Ports<Tensor>& node, const Window& resolved, const float* weights, const BoundEpilogue& epilogue) const;
 
-  // Each output channel reads one input channel, and each input channel feeds one output.
-  bool is_depthwise(const Shape& filter) const { return filter[1] == 1 && filter[0] == groups; }
+  // Groups of one channel, or of so few that a product for each would leave most of a vector empty. They slide along a line
+  // with the channels of several groups side by side.
+  bool is_depthwise(const Shape& filter) const;
 
   const WindowAttributes window;
   const int64_t groups;

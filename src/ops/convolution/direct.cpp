@@ -76,6 +76,7 @@ void DirectConvolution::compute(const Window& window, Pixels input, Range pixels
       filled = {&window, input.data, pixels.begin, pixels.end};
     }
     product.a_table = tables_[member];
+    product.zeros = zeros_;
   }
   kernels().multiply(product);
 }

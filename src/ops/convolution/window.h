@@ -28,6 +28,8 @@ struct Window {
   int64_t product(int64_t WindowAxis::* field) const;
   int64_t taps() const { return product(&WindowAxis::kernel); }
   int64_t output_pixels() const { return images * product(&WindowAxis::out); }
+  // The share of all taps of all outputs that meet the image and not its padding.
+  double share_inside() const;
   // Each output pixel reads the input pixel of the same number, and nothing else.
   bool is_pointwise() const;
 
@@ -73,9 +75,9 @@ struct WindowAttributes {
 void arrange_channels_last(Arrangement& node);
 
 // Describes the pixels [first, end) of one output line to a sliding kernel. `line(n)` is where input line n starts. Tap
-// t has its weights at weights + t * channels. `rows` is storage for the description.
+// t has its weights at weights + t * channels. `rows` is storage for the description. A window row may hold up to `widest` taps.
 Sliding describe_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
-                      int64_t channels, const float* weights, Window::Rows& rows);
+                      int64_t channels, const float* weights, Window::Rows& rows, int64_t widest = 7);
 
 // Shares the output among a team in pieces of lines.
 void for_line_pieces(const Window& window, int64_t channels, Team& team,

@@ -239,6 +239,12 @@ class Run {
 
   void multiply_and_transform(std::span<const Place> places, Range columns, const float* transformed,
                               float* sums) const {
+    // A panel writes a line here and there, which no hardware prefetcher foresees. These arrive during the products.
+    for (const Place& place : places) {
+      for (int64_t row = 0; row < place.rows; ++row) {
+        for (int64_t i = 0; i < place.columns; ++i) __builtin_prefetch(job_.output.at(place.pixel + row * row_step() + i * tiling_.x.axis.dilation) + columns.begin, 1, 2);
+      }
+    }
     const int64_t depth = job_.input_channels;
     k_.multiply({.rows = std::ssize(places),
                  .columns = round_up(columns.size(), k_.lanes),
@@ -329,7 +335,8 @@ std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job) {
     return std::max(multiply_cycles(static_cast<double>(std::max<int64_t>(rows, 4)) * weights),
                     4 * weights / kBytesPerCycle);
   };
-  double best = 0.95 * product_cycles(job.window.output_pixels(), filter * static_cast<double>(job.window.taps()));
+  // The direct method passes over padding along the outer axis, and seldom along the last.
+  double best = 0.95 * product_cycles(job.window.output_pixels(), filter * static_cast<double>(job.window.taps())) * std::sqrt(job.window.share_inside());
   std::optional<WinogradForm> choice;
   for (size_t index = 0; index < std::size(kWinogradSchemes); ++index) {
     const auto form = static_cast<WinogradForm>(index);
