@@ -66,7 +66,8 @@ struct BoundConv {
     epilogue.run_program(out, channels, first_pixel, pixels.size(), {0, channels});
   }
 
-  double multiplications() const { return static_cast<double>(window.output_pixels()) * static_cast<double>(window.taps() * job.input_channels * job.output_channels); }
+  int64_t weights() const { return window.taps() * job.input_channels * job.output_channels; }
+  double multiplications() const { return static_cast<double>(window.output_pixels()) * static_cast<double>(weights()); }
 
   const Conv& conv;
   Window window;
@@ -85,8 +86,10 @@ class BandedRun {
     ring_lines_ = (window_.axes[0].kernel - 1) * window_.axes[0].dilation + 1;
   }
 
-  // Short lines would make poor tiles, and tensors that fit the cache anyway have nothing to gain.
+  // Short lines would make poor tiles, and tensors that fit the cache anyway have nothing to gain. Every line reads all the
+  // weights, so those must stay in the cache too.
   bool pays() const {
+    if (4 * (first_.weights() + (last_ ? last_->weights() : 0)) > core_cache_bytes() / 3) return false;
     const int64_t line_bytes = window_.last().in * channels_ * 4;
     return window_.axes.size() == 2 && first_.window.axes.size() == 2 && window_.last().out >= 4 * kTileRows && window_.axes[0].out >= 4 * node_.team.size() &&
            ring_lines_ <= core_cache_bytes() / std::max<int64_t>(line_bytes, 1) && window_.images * window_.axes[0].in * line_bytes > core_cache_bytes();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <numeric>
 
 #include "base/cpu.h"
 #include "kernels/dispatch.h"
@@ -122,8 +123,9 @@ class Run {
     const int64_t fewest = std::max<int64_t>(weight_bytes > 4 * core_cache_bytes() ? 48 : 18, 6 * tiling_.halo);
     const int64_t wanted = std::max(std::min<int64_t>(core_cache_bytes() * 3 / 8 / tile_bytes, 96), fewest);
     int64_t blocks = ceil_div(tiling_.tiles, wanted + wanted / 4);
-    const bool shares_blocks = tiling_.sequences * blocks < 3 * int64_t{team.size()} && team.size() > 1;
-    if (!shares_blocks && tiling_.sequences == 1) blocks = round_up(blocks, team.size());
+    // Threads that share a block trade its data between their caches, so they do only if there is too little for each.
+    const bool shares_blocks = tiling_.sequences * tiling_.tiles < fewest * team.size() && team.size() > 1;
+    if (!shares_blocks) blocks = round_up(blocks, team.size() / std::gcd(tiling_.sequences, team.size()));
     const int64_t groups = ceil_div(tiling_.tiles, kTileRows);
     blocks = std::min(blocks, groups);
     const int64_t most = ceil_div(groups, blocks) * kTileRows;
