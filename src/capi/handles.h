@@ -58,7 +58,7 @@ Severity severity_from(OrtLoggingLevel level);
 OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor);
 OrtTypeInfo info_of(const ValueInfo& value);
 
-const OrtMemoryInfo& cpu_memory_info();
+const OrtMemoryInfo& cpu_memory_info() noexcept;
 // Memory that goes back to a caller's allocator.
 Memory allocate_from(OrtAllocator& allocator, size_t bytes);
 // The caller frees the result with the same allocator.

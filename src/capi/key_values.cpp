@@ -15,7 +15,8 @@ namespace ortolan::engine {
 namespace {
 
 size_t position_of(const OrtKeyValuePairs& pairs, const char* key) {
-  return std::ranges::find_if(pairs.keys, [&](std::string_view other) { return key != nullptr && other == key; }) - pairs.keys.begin();
+  return std::ranges::find_if(pairs.keys, [&](std::string_view other) { return key != nullptr && other == key; }) -
+         pairs.keys.begin();
 }
 
 void remove_pair(OrtKeyValuePairs* pairs, const char* key) noexcept {
@@ -53,7 +54,8 @@ void bind_key_values(OrtApi& api) {
     const size_t position = position_of(*pairs, key);
     return position < pairs->values.size() ? pairs->values[position] : nullptr;
   };
-  api.GetKeyValuePairs = [](const OrtKeyValuePairs* pairs, const char* const** keys, const char* const** values, size_t* count) {
+  api.GetKeyValuePairs = [](const OrtKeyValuePairs* pairs, const char* const** keys, const char* const** values,
+                            size_t* count) {
     *keys = pairs->keys.data();
     *values = pairs->values.data();
     *count = pairs->keys.size();

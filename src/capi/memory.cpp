@@ -29,7 +29,7 @@ void create_memory_info(Text name, OrtAllocatorType allocator_type, int id, OrtM
 
 }  // namespace
 
-const OrtMemoryInfo& cpu_memory_info() {
+const OrtMemoryInfo& cpu_memory_info() noexcept {
   static const OrtMemoryInfo info;
   return info;
 }

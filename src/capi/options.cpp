@@ -39,7 +39,8 @@ void bind_options(OrtApi& api) {
   ORTOLAN_BIND(SetSessionGraphOptimizationLevel, set_optimization_level);
   ORTOLAN_BIND(SetSessionLogId, [](OrtSessionOptions& options, Text id) { options.log_id = id.text; });
   ORTOLAN_BIND(SetSessionLogSeverityLevel, [](OrtSessionOptions& options, int level) {
-    options.log_threshold = level < 0 ? std::nullopt : std::optional(severity_from(static_cast<OrtLoggingLevel>(level)));
+    options.log_threshold =
+        level < 0 ? std::nullopt : std::optional(severity_from(static_cast<OrtLoggingLevel>(level)));
   });
   ORTOLAN_BIND(EnableProfiling, [](OrtSessionOptions& options, Text prefix) { options.profile_prefix = prefix.text; });
   ORTOLAN_BIND(DisableProfiling, [](OrtSessionOptions& options) { options.profile_prefix.reset(); });

@@ -62,7 +62,8 @@ struct WindowRow {
   const float* weights;  // [width][channels]
 };
 
-// One row of output pixels, in which each channel depends only on the same channel of the input, or on a small group of them.
+// One row of output pixels, in which each channel depends only on the same channel of the input, or on a small group of
+// them.
 struct Sliding {
   const WindowRow* rows = nullptr;
   int64_t row_count = 0;
@@ -74,8 +75,8 @@ struct Sliding {
   float* out = nullptr;
   int64_t out_step = 0;
   Finish finish = {};  // without an addend
-  // Channels per group. Above 1, it must divide `lanes` or be a multiple of it, and the width must be 1 or 3. The weights for
-  // input j of each group are j * group_step after a row's.
+  // Channels per group. Above 1, it must divide `lanes` or be a multiple of it, and the width must be 1 or 3. The
+  // weights for input j of each group are j * group_step after a row's.
   int64_t group = 1;
   int64_t group_step = 0;
 };

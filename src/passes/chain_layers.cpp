@@ -9,13 +9,17 @@ namespace {
 // The filter of a two-dimensional convolution, if it is packed.
 const Shape* packed_filter(const Node* node) {
   const Value* filter = node && node->as<Conv>() ? node->inputs[1] : nullptr;
-  return filter && filter->constant && filter->constant->packed && filter->constant->rank() == 4 ? &filter->constant->shape : nullptr;
+  return filter && filter->constant && filter->constant->packed && filter->constant->rank() == 4
+             ? &filter->constant->shape
+             : nullptr;
 }
 
 // The only user, if that takes the result as its images.
 Node* next_layer(const Node* node) {
   const Value* result = node->outputs[0];
-  return result->use_count() == 1 && result->output_uses == 0 && result->users[0]->inputs[0] == result ? result->users[0] : nullptr;
+  return result->use_count() == 1 && result->output_uses == 0 && result->users[0]->inputs[0] == result
+             ? result->users[0]
+             : nullptr;
 }
 
 bool is_dense_convolution(const Node* node) {
@@ -26,7 +30,8 @@ bool is_dense_convolution(const Node* node) {
 // Wider filters over many channels are better off with Winograd.
 bool can_lead(const Node* node) {
   constexpr int64_t kFewChannels = 8;
-  return is_dense_convolution(node) && (element_count(*packed_filter(node), 2) == 1 || (*packed_filter(node))[1] < kFewChannels);
+  return is_dense_convolution(node) &&
+         (element_count(*packed_filter(node), 2) == 1 || (*packed_filter(node))[1] < kFewChannels);
 }
 
 bool can_follow(const Node* node) {
@@ -37,14 +42,16 @@ bool can_follow(const Node* node) {
 bool can_end(const Node* node) {
   if (!is_dense_convolution(node) || element_count(*packed_filter(node), 2) != 1) return false;
   const WindowAttributes& window = node->as<Conv>()->window;
-  return window.stride(0) == 1 && window.stride(1) == 1 && std::ranges::count(window.pads, 0) == std::ssize(window.pads);
+  return window.stride(0) == 1 && window.stride(1) == 1 &&
+         std::ranges::count(window.pads, 0) == std::ssize(window.pads);
 }
 
 }  // namespace
 
 void chain_layers(Graph& graph) {
   for (Node* first : graph.nodes()) {
-    if (first->is_erased() || !can_lead(first) || !first->outputs[0]->fact.shape || !can_follow(next_layer(first))) continue;
+    if (first->is_erased() || !can_lead(first) || !first->outputs[0]->fact.shape || !can_follow(next_layer(first)))
+      continue;
     std::vector<Node*> nodes = {first, next_layer(first)};
     if (can_end(next_layer(nodes[1]))) nodes.push_back(next_layer(nodes[1]));
     std::vector<LayerChain::Layer> layers;
@@ -54,7 +61,8 @@ void chain_layers(Graph& graph) {
       inputs.insert(inputs.end(), node->inputs.begin() + 1, node->inputs.end());
     }
     Builder builder(graph, nodes.back(), merged_origins(nodes));
-    graph.replace(nodes.back()->outputs[0], builder.add(std::make_shared<LayerChain>(std::move(layers)), std::move(inputs)));
+    graph.replace(nodes.back()->outputs[0],
+                  builder.add(std::make_shared<LayerChain>(std::move(layers)), std::move(inputs)));
   }
 }
 

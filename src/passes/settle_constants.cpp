@@ -85,7 +85,8 @@ void carry_out(const Move& move) {
 
 void settle_constants(Graph& graph, Team& team) {
   std::vector<Move> moves = plan_moves(graph);
-  // One block, on huge pages. Packed weights follow each other in order of use, so prefetching runs on from one into the next.
+  // One block, on huge pages. Packed weights follow each other in order of use, so prefetching runs on from one into
+  // the next.
   std::ranges::stable_partition(moves, [](const Move& move) { return move.pack != nullptr; });
   int64_t total = 0;
   for (const Move& move : moves) total = checked_add(total, round_up(move.bytes, kAlignment));

@@ -4,7 +4,8 @@
 
 namespace ortolan::engine {
 
-void Environment::log(Severity severity, const std::string& message, std::optional<Severity> own_threshold, const std::string& own_id) const {
+void Environment::log(Severity severity, const std::string& message, std::optional<Severity> own_threshold,
+                      const std::string& own_id) const {
   if (severity < own_threshold.value_or(threshold)) return;
   const std::string& id = own_id.empty() ? log_id_ : own_id;
   if (sink_) return sink_(severity, id, message);

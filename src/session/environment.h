@@ -24,7 +24,8 @@ class Environment {
       : threshold(threshold), log_id_(std::move(log_id)), sink_(std::move(sink)) {}
 
   // A session may have a threshold and an id of its own.
-  void log(Severity severity, const std::string& message, std::optional<Severity> own_threshold, const std::string& own_id) const;
+  void log(Severity severity, const std::string& message, std::optional<Severity> own_threshold,
+           const std::string& own_id) const;
 
   // For the sessions that ask for it. Null takes it away.
   void set_allocator(std::shared_ptr<Allocator> allocator);

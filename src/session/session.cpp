@@ -72,7 +72,7 @@ Session::Session(std::shared_ptr<Environment> environment, Model model, SessionO
   const FloatMode mode(FloatMode::kKeep);
   compile(std::move(model));
   log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes,
-                                           preferred_program().steps.size(), instruction_set, team_.size()));
+                             preferred_program().steps.size(), instruction_set, team_.size()));
 }
 
 Session::~Session() {
@@ -100,8 +100,7 @@ void Session::compile(Model model) {
     try {
       specialized_ = finish(std::move(hopeful));
     } catch (const Error& error) {
-      log(Severity::Info,
-                        format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
+      log(Severity::Info, format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
     }
   }
   if (specialized_ == nullptr) {

@@ -44,7 +44,9 @@ class Session {
     std::unordered_map<std::string_view, size_t> positions;
   };
 
-  void log(Severity severity, const std::string& message) const { environment_->log(severity, message, options_.log_threshold, options_.log_id); }
+  void log(Severity severity, const std::string& message) const {
+    environment_->log(severity, message, options_.log_threshold, options_.log_id);
+  }
   void compile(Model model);
   std::unique_ptr<Executor> finish(Graph graph);
   Executor& general();

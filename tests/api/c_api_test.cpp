@@ -85,7 +85,8 @@ TEST_F(CApi, AnOutputMayBeAnInputsMemory) {
 TEST_F(CApi, KeyValueListsReplaceAndRemove) {
   OrtKeyValuePairs* pairs = nullptr;
   api->CreateKeyValuePairs(&pairs);
-  for (const char* key : {"a", "b", "a"}) api->AddKeyValuePair(pairs, key, api->GetKeyValue(pairs, key) ? "again" : "first");
+  for (const char* key : {"a", "b", "a"})
+    api->AddKeyValuePair(pairs, key, api->GetKeyValue(pairs, key) ? "again" : "first");
   api->RemoveKeyValuePair(pairs, "b");
   const char* const* keys = nullptr;
   const char* const* values = nullptr;
@@ -99,13 +100,20 @@ TEST_F(CApi, KeyValueListsReplaceAndRemove) {
 
 TEST_F(CApi, ASessionLogsToTheCallersFunctionUnderItsOwnIdAndLevel) {
   std::string log;
-  const OrtLoggingFunction record = [](void* state, OrtLoggingLevel, const char*, const char* id, const char*, const char* message) {
+  const OrtLoggingFunction record = [](void* state, OrtLoggingLevel, const char*, const char* id, const char*,
+                                       const char* message) {
     static_cast<std::string*>(state)->append(id).append(": ").append(message);
   };
-  const detail::Owner<OrtEnv> env(api.get<OrtEnv*>(&OrtApi::CreateEnvWithCustomLogger, record, &log, ORT_LOGGING_LEVEL_ERROR, "all"), api->ReleaseEnv);
-  const detail::Owner<OrtSessionOptions> options(api.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions), api->ReleaseSessionOptions);
+  const detail::Owner<OrtEnv> env(
+      api.get<OrtEnv*>(&OrtApi::CreateEnvWithCustomLogger, record, &log, ORT_LOGGING_LEVEL_ERROR, "all"),
+      api->ReleaseEnv);
+  const detail::Owner<OrtSessionOptions> options(api.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions),
+                                                 api->ReleaseSessionOptions);
   const std::string bytes = model_bytes({"a"}, {{"Neg", {"a"}, "b"}}, {"b"});
-  const auto load = [&] { api->ReleaseSession(api.get<OrtSession*>(&OrtApi::CreateSessionFromArray, env.get(), bytes.data(), bytes.size(), options.get())); };
+  const auto load = [&] {
+    api->ReleaseSession(
+        api.get<OrtSession*>(&OrtApi::CreateSessionFromArray, env.get(), bytes.data(), bytes.size(), options.get()));
+  };
   load();
   EXPECT_EQ(log, "");
   api.check(api->SetSessionLogId(options.get(), "mine"));

@@ -12,7 +12,8 @@ struct TestNode {
 };
 
 // A model whose inputs are float32 [n, 2].
-inline std::string model_bytes(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes, const std::vector<std::string>& outputs) {
+inline std::string model_bytes(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes,
+                               const std::vector<std::string>& outputs) {
   using protozero::pbf_writer;
   std::string bytes;
   pbf_writer model(bytes);
@@ -40,8 +41,8 @@ inline std::string model_bytes(const std::vector<std::string>& inputs, const std
   return bytes;
 }
 
-inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes, const std::vector<std::string>& outputs,
-                        const ModelOptions& options = {}) {
+inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes,
+                        const std::vector<std::string>& outputs, const ModelOptions& options = {}) {
   const std::string bytes = model_bytes(inputs, nodes, outputs);
   return Model::from_bytes(std::as_bytes(std::span(bytes)), options);
 }

@@ -27,7 +27,8 @@ TEST_P(Windows, SlidingKernelsMatchPlainLoops) {
     const Finish finish = kind == 0 ? Finish{.bias = bias.data(), .low = -1, .high = 1} : Finish{};
     (kind == 0   ? k.depthwise
      : kind == 1 ? k.max_pool
-                 : k.sum_pool)({rows, 2, width, stride, channels, pixels, channels, out.data(), channels, finish, group, group_step});
+                 : k.sum_pool)(
+        {rows, 2, width, stride, channels, pixels, channels, out.data(), channels, finish, group, group_step});
 
     for (int64_t at = 0; at < pixels * channels; ++at) {
       const int64_t c = at % channels;
@@ -36,8 +37,9 @@ TEST_P(Windows, SlidingKernelsMatchPlainLoops) {
         for (int64_t tap = 0, column = at / channels * stride; tap < width; ++tap, ++column) {
           if (column < row.first || column >= row.end) continue;
           for (int64_t j = 0; j < group; ++j) {
-          const double x = row.source[(column - row.first) * channels + c - c % group + j];
-          expected = kind == 1 ? std::max(expected, x) : expected + x * (kind == 0 ? row.weights[j * group_step + tap * channels + c] : 1);
+            const double x = row.source[(column - row.first) * channels + c - c % group + j];
+            expected = kind == 1 ? std::max(expected, x)
+                                 : expected + x * (kind == 0 ? row.weights[j * group_step + tap * channels + c] : 1);
           }
         }
       }

@@ -71,7 +71,12 @@ def test_conv(each_engine, random):
             (5, 1, 1),
             (37, 1, 1),
             (4, 1, 2),
-            (1, 1, 1), (9, 2, 2), (5, 4, 4), (3, 8, 8), (2, 24, 24)][random.integers(12)]
+            (1, 1, 1),
+            (9, 2, 2),
+            (5, 4, 4),
+            (3, 8, 8),
+            (2, 24, 24),
+        ][random.integers(12)]
         x = normal(random, random.integers(1, 4), group * inputs, *size)
         w, b = normal(random, group * outputs, inputs, *kernel) / 3, normal(random, group * outputs)
         g = Graph()
@@ -181,7 +186,10 @@ def test_layers_run_in_bands(each_engine, random, middle):
         if middle == "depthwise":
             w = normal(random, 40, 1, kernel, kernel)
             y, expected = g.Conv(y, w, b, group=40, **window), convolve(expected, w, b, group=40, **window)
-            y, expected = g.Mul(g.Relu(y), g.fixed_input(scale := normal(random, 2, 40, 1, 1))), expected.clip(0) * scale
+            y, expected = (
+                g.Mul(g.Relu(y), g.fixed_input(scale := normal(random, 2, 40, 1, 1))),
+                expected.clip(0) * scale,
+            )
         else:
             seen = np.stack([values for _, values in windows(expected, [kernel] * 2, **window, fill=np.nan)])
             y = getattr(g, middle)(y, kernel_shape=[kernel] * 2, **window)

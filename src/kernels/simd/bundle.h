@@ -80,8 +80,10 @@ ORTOLAN_LIFT(lowered_to, at_most)
 // For magnitudes, whose bits order as integers do. NaN is then the largest, which a float maximum could drop.
 HWY_INLINE V largest_part(V x) { return x; }
 
-HWY_INLINE V largest_part(const Bundle<V>& x) { const auto bits = bits_as(kI, x);
-  return hn::BitCast(kF, hn::Max(hn::Max(bits.part[0], bits.part[1]), hn::Max(bits.part[2], bits.part[3]))); }
+HWY_INLINE V largest_part(const Bundle<V>& x) {
+  const auto bits = bits_as(kI, x);
+  return hn::BitCast(kF, hn::Max(hn::Max(bits.part[0], bits.part[1]), hn::Max(bits.part[2], bits.part[3])));
+}
 
 HWY_INLINE Bundle<V> load_bundle(const float* from, int64_t step = kLanes) {
   Bundle<V> bundle;

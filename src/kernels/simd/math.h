@@ -131,8 +131,8 @@ HWY_INLINE X gated(X x, const Decay<X>& e) {
   return if_negative(x, e.times(raised_to(x, splat(Decay<X>::kFloor))), x) / (e.value() + splat(1));
 }
 
-// numerator / (1 + e^-x). Where e^-x leaves the range of floats, which is rare, `tail()` gives the result. Either way a lane's
-// result does not depend on its neighbours.
+// numerator / (1 + e^-x). Where e^-x leaves the range of floats, which is rare, `tail()` gives the result. Either way a
+// lane's result does not depend on its neighbours.
 template <class X, class Tail>
 HWY_INLINE X logistic(auto numerator, X x, const Tail& tail) {
   const V limit = splat(87);

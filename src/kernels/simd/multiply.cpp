@@ -266,7 +266,8 @@ class Band {
                      .a_step = through_batch ? p_.a_batch_stride : 0,
                      .b_step = floats,
                      .bias_step = through_batch || !finish.bias ? 0 : kPanelWidth,
-                     .c_step = through_batch ? p_.c_batch_stride : kPanelWidth, .zeros = p_.zeros};
+                     .c_step = through_batch ? p_.c_batch_stride : kPanelWidth,
+                     .zeros = p_.zeros};
         if (taller_ > 0) run_tiles(pass, first_row_, height_ + 1, taller_, width, to);
         run_tiles(pass, first_row_ + taller_ * (height_ + 1), height_, tiles_ - taller_, width, to);
         b_ += repeats * floats;

@@ -26,31 +26,34 @@ HWY_NOINLINE void block(const Sliding& s, int64_t pixel) {
     ORTOLAN_UNROLL for (Vector& sum : sums) sum = start;
     const int64_t group_start = kKind == Kind::WideGroups ? c - c % group : c;
     for (const WindowRow* row = s.rows; row != s.rows + s.row_count; ++row) {
-     for (int64_t input = 0; input < group; ++input) {
-      Vector weights[kWidth];
-      if constexpr (kConvolves) {
-        ORTOLAN_UNROLL for (int t = 0; t < kWidth; ++t) weights[t] = hn::LoadU(d, row->weights + input * s.group_step + t * channels + c);
-      }
-      const hn::RebindToSigned<D> di;
-      const auto lanes = hn::IndicesFromVec(d, (hn::Iota(di, 0) & hn::Set(di, static_cast<int>(-group))) + hn::Set(di, kKind == Kind::NarrowGroups ? static_cast<int>(input) : 0));
-      const int64_t first = row->first - pixel * kStride;
-      const int64_t end = row->end - pixel * kStride;
-      const float* const source = row->source;
-      int64_t offset = group_start + (kKind == Kind::WideGroups ? input : 0) - first * step;
-      ORTOLAN_UNROLL for (int j = 0; j < kColumns; ++j, offset += step) {
-        hide(offset);
-        if (kAtEdge && (j < first || j >= end)) continue;
-        Vector x = kKind == Kind::WideGroups ? hn::Set(d, source[offset]) : hn::LoadU(d, source + offset);
-        if constexpr (kKind == Kind::NarrowGroups) x = hn::TableLookupLanes(x, lanes);
-        ORTOLAN_UNROLL for (int t = 0; t < kWidth; ++t) {
-          if (j < t || (j - t) % kStride != 0 || (j - t) / kStride >= kPixels) continue;
-          Vector& sum = sums[(j - t) / kStride];
-          if constexpr (kConvolves) add_product(sum, x, weights[t]);
-          if constexpr (kKind == Kind::Max) sum = at_least(sum, x);
-          if constexpr (kKind == Kind::Sum) sum = hn::Add(sum, x);
+      for (int64_t input = 0; input < group; ++input) {
+        Vector weights[kWidth];
+        if constexpr (kConvolves) {
+          ORTOLAN_UNROLL for (int t = 0; t < kWidth; ++t) weights[t] =
+              hn::LoadU(d, row->weights + input * s.group_step + t * channels + c);
+        }
+        const hn::RebindToSigned<D> di;
+        const auto lanes =
+            hn::IndicesFromVec(d, (hn::Iota(di, 0) & hn::Set(di, static_cast<int>(-group))) +
+                                      hn::Set(di, kKind == Kind::NarrowGroups ? static_cast<int>(input) : 0));
+        const int64_t first = row->first - pixel * kStride;
+        const int64_t end = row->end - pixel * kStride;
+        const float* const source = row->source;
+        int64_t offset = group_start + (kKind == Kind::WideGroups ? input : 0) - first * step;
+        ORTOLAN_UNROLL for (int j = 0; j < kColumns; ++j, offset += step) {
+          hide(offset);
+          if (kAtEdge && (j < first || j >= end)) continue;
+          Vector x = kKind == Kind::WideGroups ? hn::Set(d, source[offset]) : hn::LoadU(d, source + offset);
+          if constexpr (kKind == Kind::NarrowGroups) x = hn::TableLookupLanes(x, lanes);
+          ORTOLAN_UNROLL for (int t = 0; t < kWidth; ++t) {
+            if (j < t || (j - t) % kStride != 0 || (j - t) / kStride >= kPixels) continue;
+            Vector& sum = sums[(j - t) / kStride];
+            if constexpr (kConvolves) add_product(sum, x, weights[t]);
+            if constexpr (kKind == Kind::Max) sum = at_least(sum, x);
+            if constexpr (kKind == Kind::Sum) sum = hn::Add(sum, x);
+          }
         }
       }
-    }
     }
     const Vector low = hn::Set(d, s.finish.low);
     const Vector high = hn::Set(d, s.finish.high);

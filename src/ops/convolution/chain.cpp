@@ -49,7 +49,8 @@ void describe_between(const Layers& layers, const Wiring<Tensor>& wiring) {
     const WindowAttributes& window = conv ? conv->window : static_cast<const Pool&>(*layers[i].op).attributes;
     const Shape& x = layer.in(0).shape;
     const int64_t* kernel = conv ? layer.in(1).shape.data() + 2 : window.kernel.data();
-    const Dims shape = window.output_shape(Dims(x.begin(), x.end()), conv ? layer.in(1).shape[0] : x[1], Dims(kernel, kernel + 2));
+    const Dims shape =
+        window.output_shape(Dims(x.begin(), x.end()), conv ? layer.in(1).shape[0] : x[1], Dims(kernel, kernel + 2));
     layer.out() = Tensor::borrow(ElementType::Float, *to_constants(shape), nullptr);
     layer.out().strides = dense_strides(layer.out().shape, with_innermost(4, 1));
   }
@@ -57,17 +58,28 @@ void describe_between(const Layers& layers, const Wiring<Tensor>& wiring) {
 
 struct BoundConv {
   BoundConv(const Operator& op, const Ports<Tensor>& node)
-      : conv(static_cast<const Conv&>(op)), window(conv.window.resolve(node.in(0).shape, node.out().shape, node.in(1).shape.data() + 2)),
-        epilogue(conv, node, 1, node.has(2) ? node.in(2).as<float>() : nullptr), job(conv.job(node, window, node.in(1).as<float>(), epilogue)) {}
+      : conv(static_cast<const Conv&>(op)),
+        window(conv.window.resolve(node.in(0).shape, node.out().shape, node.in(1).shape.data() + 2)),
+        epilogue(conv, node, 1, node.has(2) ? node.in(2).as<float>() : nullptr),
+        job(conv.job(node, window, node.in(1).as<float>(), epilogue)) {}
 
-  void compute(const DirectConvolution& direct, Pixels input, Range pixels, int64_t first_pixel, float* out, int member) const {
+  void compute(const DirectConvolution& direct, Pixels input, Range pixels, int64_t first_pixel, float* out,
+               int member) const {
     const int64_t channels = job.output_channels;
-    direct.compute(window, input, pixels, {.columns = channels, .b = job.weights, .c = out, .c_stride = channels, .finish = epilogue.finish(first_pixel, 0)}, member);
+    direct.compute(window, input, pixels,
+                   {.columns = channels,
+                    .b = job.weights,
+                    .c = out,
+                    .c_stride = channels,
+                    .finish = epilogue.finish(first_pixel, 0)},
+                   member);
     epilogue.run_program(out, channels, first_pixel, pixels.size(), {0, channels});
   }
 
   int64_t weights() const { return window.taps() * job.input_channels * job.output_channels; }
-  double multiplications() const { return static_cast<double>(window.output_pixels()) * static_cast<double>(weights()); }
+  double multiplications() const {
+    return static_cast<double>(window.output_pixels()) * static_cast<double>(weights());
+  }
 
   const Conv& conv;
   Window window;
@@ -79,20 +91,25 @@ struct BoundConv {
 class BandedRun {
  public:
   BandedRun(const Layers& layers, const Wiring<Tensor>& wiring, Execution& node)
-      : first_(*layers[0].op, wiring[0]), pool_(dynamic_cast<const Pool*>(layers[1].op.get())), channels_(first_.job.output_channels), node_(node) {
+      : first_(*layers[0].op, wiring[0]),
+        pool_(dynamic_cast<const Pool*>(layers[1].op.get())),
+        channels_(first_.job.output_channels),
+        node_(node) {
     if (pool_ == nullptr) depthwise_.emplace(*layers[1].op, wiring[1]);
     if (layers.size() > 2) last_.emplace(*layers[2].op, wiring[2]);
     window_ = pool_ ? pool_->resolve(wiring[1]) : depthwise_->window;
     ring_lines_ = (window_.axes[0].kernel - 1) * window_.axes[0].dilation + 1;
   }
 
-  // Short lines would make poor tiles, and tensors that fit the cache anyway have nothing to gain. Every line reads all the
-  // weights, so those must stay in the cache too.
+  // Short lines would make poor tiles, and tensors that fit the cache anyway have nothing to gain. Every line reads all
+  // the weights, so those must stay in the cache too.
   bool pays() const {
     if (4 * (first_.weights() + (last_ ? last_->weights() : 0)) > core_cache_bytes() / 3) return false;
     const int64_t line_bytes = window_.last().in * channels_ * 4;
-    return window_.axes.size() == 2 && first_.window.axes.size() == 2 && window_.last().out >= 4 * kTileRows && window_.axes[0].out >= 4 * node_.team.size() &&
-           ring_lines_ <= core_cache_bytes() / std::max<int64_t>(line_bytes, 1) && window_.images * window_.axes[0].in * line_bytes > core_cache_bytes();
+    return window_.axes.size() == 2 && first_.window.axes.size() == 2 && window_.last().out >= 4 * kTileRows &&
+           window_.axes[0].out >= 4 * node_.team.size() &&
+           ring_lines_ <= core_cache_bytes() / std::max<int64_t>(line_bytes, 1) &&
+           window_.images * window_.axes[0].in * line_bytes > core_cache_bytes();
   }
 
   void run() {
@@ -100,14 +117,17 @@ class BandedRun {
     const WindowAxis& y = window_.axes[0];
     const WindowAxis& x = window_.last();
     const DirectConvolution first_direct(first_.window, first_.job.input_channels, x.in, node_);
-    const std::optional<DirectConvolution> last_direct = last_ ? std::optional(DirectConvolution(last_->window, channels_, x.out, node_)) : std::nullopt;
+    const std::optional<DirectConvolution> last_direct =
+        last_ ? std::optional(DirectConvolution(last_->window, channels_, x.out, node_)) : std::nullopt;
     const PerMember<float> rings = node_.scratch.take_for_each<float>(team.size(), ring_lines_ * x.in * channels_);
     const PerMember<float> bands = node_.scratch.take_for_each<float>(team.size(), x.out * channels_);
-    // Which line each place of a ring holds. It outlasts a chunk, so a thread that goes on with the next computes nothing twice.
+    // Which line each place of a ring holds. It outlasts a chunk, so a thread that goes on with the next computes
+    // nothing twice.
     const PerMember<int64_t> held = node_.scratch.take_for_each<int64_t>(team.size(), ring_lines_);
     for (int member = 0; member < team.size(); ++member) std::fill_n(held[member], ring_lines_, -1);
 
-    const double multiplications = first_.multiplications() + (depthwise_ ? depthwise_->multiplications() : 0) + (last_ ? last_->multiplications() : 0);
+    const double multiplications = first_.multiplications() + (depthwise_ ? depthwise_->multiplications() : 0) +
+                                   (last_ ? last_->multiplications() : 0);
     const int64_t lines = window_.images * y.out;
     const int64_t chunks = team.chunks_for(lines / 4, multiply_cycles(multiplications));
     team.for_each(chunks, [&](int64_t chunk, int member) {

@@ -4,11 +4,11 @@
 
 namespace ortolan::engine {
 
-// A convolution, then a depthwise convolution or a pool, and perhaps a pointwise convolution, over two-dimensional images.
-// They run a few lines at a time, so that the wide tensors between them never leave the core's cache.
+// A convolution, then a depthwise convolution or a pool, and perhaps a pointwise convolution, over two-dimensional
+// images. They run a few lines at a time, so that the wide tensors between them never leave the core's cache.
 //
-// The inputs are those of each layer in turn, without the first input of all layers but the first. Filters must be packed,
-// and every convolution must be ungrouped or depthwise.
+// The inputs are those of each layer in turn, without the first input of all layers but the first. Filters must be
+// packed, and every convolution must be ungrouped or depthwise.
 class LayerChain final : public Operator {
  public:
   struct Layer {

@@ -15,12 +15,15 @@ void run_depthwise(const ConvolutionJob& job, Execution& node) {
   const WindowAxis& x = job.window.last();
   const int64_t channels = job.output_channels;
   const auto line_at = [&](int64_t line) { return Pixels{job.input.at(line * x.in), job.input.stride}; };
-  for_line_pieces(job.window, channels * job.input_channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
-    const FloatMode mode(FloatMode::kFlush);
-    run_depthwise_line(job, line, pixels, line_at, {job.output.at(line * x.out + pixels.begin), job.output.stride}, rows);
-  });
+  for_line_pieces(job.window, channels * job.input_channels, node.team,
+                  [&](int64_t line, Range pixels, Window::Rows& rows) {
+                    const FloatMode mode(FloatMode::kFlush);
+                    run_depthwise_line(job, line, pixels, line_at,
+                                       {job.output.at(line * x.out + pixels.begin), job.output.stride}, rows);
+                  });
   node.method = "depthwise";
-  node.operations = 2.0 * static_cast<double>(node.out().count()) * static_cast<double>(job.window.taps() * job.input_channels);
+  node.operations =
+      2.0 * static_cast<double>(node.out().count()) * static_cast<double>(job.window.taps() * job.input_channels);
 }
 
 void run_direct(const ConvolutionJob& job, int64_t groups, Execution& node) {
@@ -47,9 +50,11 @@ void run_direct(const ConvolutionJob& job, int64_t groups, Execution& node) {
 
 }  // namespace
 
-void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, Pixels out, Window::Rows& rows) {
+void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
+                        Pixels out, Window::Rows& rows) {
   const int64_t first = output_line * job.window.last().out + pixels.begin;
-  Sliding sliding = describe_line(job.window, output_line, pixels, line, job.output_channels, job.weights, rows, job.input_channels == 1 ? 7 : 3);
+  Sliding sliding = describe_line(job.window, output_line, pixels, line, job.output_channels, job.weights, rows,
+                                  job.input_channels == 1 ? 7 : 3);
   sliding.group = job.input_channels;
   sliding.group_step = job.window.taps() * job.output_channels;
   sliding.out = out.data;
@@ -91,7 +96,8 @@ bool Conv::is_depthwise(const Shape& filter) const {
   const int64_t size = filter[1];
   const int64_t lanes = kernels().lanes;
   if (size == 0 || filter[0] != size * groups) return false;
-  return size == 1 || (groups > 1 && size < 4 * lanes && filter[0] >= lanes && (lanes % size == 0 || size % lanes == 0));
+  return size == 1 ||
+         (groups > 1 && size < 4 * lanes && filter[0] >= lanes && (lanes % size == 0 || size % lanes == 0));
 }
 
 int64_t Conv::packed_size(const Shape& filter) const {
@@ -116,12 +122,20 @@ std::optional<Packing> Conv::packing(const Inference& node) const {
   const Tensor* filter = node.in(1).data;
   if (filter == nullptr || filter->rank() < 3 || filter->shape[0] % groups != 0) return std::nullopt;
   return Packing{1, format("filter in {} groups", groups), packed_size(filter->shape) * 4,
-                 [this](const Tensor& source, std::byte* packed) { pack(source, reinterpret_cast<float*>(packed)); }, std::make_shared<WinogradWeights>()};
+                 [this](const Tensor& source, std::byte* packed) { pack(source, reinterpret_cast<float*>(packed)); },
+                 std::make_shared<WinogradWeights>()};
 }
 
-ConvolutionJob Conv::job(const Ports<Tensor>& node, const Window& resolved, const float* weights, const BoundEpilogue& epilogue) const {
+ConvolutionJob Conv::job(const Ports<Tensor>& node, const Window& resolved, const float* weights,
+                         const BoundEpilogue& epilogue) const {
   const Shape& filter = node.in(1).shape;
-  return {resolved, Pixels::of(node.in(0)), filter[1], Pixels::of(node.out()), is_depthwise(filter) ? filter[0] : filter[0] / groups, weights, epilogue};
+  return {resolved,
+          Pixels::of(node.in(0)),
+          filter[1],
+          Pixels::of(node.out()),
+          is_depthwise(filter) ? filter[0] : filter[0] / groups,
+          weights,
+          epilogue};
 }
 
 void Conv::run(Execution& node) const {
@@ -133,7 +147,8 @@ void Conv::run(Execution& node) const {
   const ConvolutionJob job = this->job(node, resolved, weights, epilogue);
   if (is_depthwise(filter.shape)) return run_depthwise(job, node);
   const std::optional<WinogradForm> form = groups == 1 && filter.packed ? choose_winograd(job) : std::nullopt;
-  if (form) return run_winograd(*form, static_cast<WinogradWeights&>(*filter.packed).get(*form, job, node.team), job, node);
+  if (form)
+    return run_winograd(*form, static_cast<WinogradWeights&>(*filter.packed).get(*form, job, node.team), job, node);
   run_direct(job, groups, node);
 }
 

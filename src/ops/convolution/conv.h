@@ -15,11 +15,13 @@ class Conv final : public Contraction {
   std::optional<Packing> packing(const Inference& node) const override;
   std::optional<Fusion> fusion(const Ports<Fact>& node) const override;
 
-  // The job of one run, for packed or freshly packed weights. Its input channels are those of one group, and so are its output channels unless it is depthwise.
-  ConvolutionJob job(const Ports<Tensor>& node, const Window& resolved, const float* weights, const BoundEpilogue& epilogue) const;
+  // The job of one run, for packed or freshly packed weights. Its input channels are those of one group, and so are its
+  // output channels unless it is depthwise.
+  ConvolutionJob job(const Ports<Tensor>& node, const Window& resolved, const float* weights,
+                     const BoundEpilogue& epilogue) const;
 
-  // Groups of one channel, or of so few that a product for each would leave most of a vector empty. They slide along a line
-  // with the channels of several groups side by side.
+  // Groups of one channel, or of so few that a product for each would leave most of a vector empty. They slide along a
+  // line with the channels of several groups side by side.
   bool is_depthwise(const Shape& filter) const;
 
   const WindowAttributes window;
@@ -33,7 +35,8 @@ class Conv final : public Contraction {
 };
 
 // Computes the pixels of one output line of a depthwise job into `out`. `line(n)` is where input line n starts.
-void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, Pixels out, Window::Rows& rows);
+void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
+                        Pixels out, Window::Rows& rows);
 
 // The `group` attribute, checked.
 int64_t group_count(const Lowering& node);

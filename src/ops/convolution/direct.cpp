@@ -63,7 +63,8 @@ void DirectConvolution::compute(const Window& window, Pixels input, Range pixels
     // Away from the ends of a lone axis, plain strides do.
     const int64_t start = pixels.begin % x.out * x.stride - x.pad;
     const auto [nearest, farthest] = std::minmax({int64_t{0}, (x.kernel - 1) * x.dilation});
-    if (window.axes.size() == 1 && pixels.begin % x.out + pixels.size() <= x.out && start + nearest >= 0 && start + (pixels.size() - 1) * x.stride + farthest < x.in) {
+    if (window.axes.size() == 1 && pixels.begin % x.out + pixels.size() <= x.out && start + nearest >= 0 &&
+        start + (pixels.size() - 1) * x.stride + farthest < x.in) {
       product.a = input.at(pixels.begin / x.out * x.in + start);
       product.a_stride = x.stride * input.stride;
       product.tap_stride = x.dilation * input.stride;

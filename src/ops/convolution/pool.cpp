@@ -12,7 +12,8 @@ Pool::Pool(std::string_view name, const Lowering& node) : Operator(name), attrib
 
 void Pool::infer_shapes(Inference& node) const {
   const Dims& x = node.shape(0);
-  const Dims shape = attributes.output_shape(x, x.size() > 1 ? x[1] : 0, Dims(attributes.kernel.begin(), attributes.kernel.end()));
+  const Dims shape =
+      attributes.output_shape(x, x.size() > 1 ? x[1] : 0, Dims(attributes.kernel.begin(), attributes.kernel.end()));
   for (Fact* output : node.outputs) output->shape = shape;
 }
 
@@ -27,11 +28,13 @@ void Pool::run(Execution& node) const {
   const int64_t channels = node.out().shape[1];
   const auto line_at = [&](int64_t line) { return Pixels{input.at(line * window.last().in), input.stride}; };
   for_line_pieces(window, channels, node.team, [&](int64_t line, Range pixels, Window::Rows& rows) {
-    run_line(window, line, pixels, line_at, channels, node.out().as<float>() + (line * window.last().out + pixels.begin) * channels, rows);
+    run_line(window, line, pixels, line_at, channels,
+             node.out().as<float>() + (line * window.last().out + pixels.begin) * channels, rows);
   });
 }
 
-void Pool::run_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, int64_t channels, float* out, Window::Rows& rows) const {
+void Pool::run_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
+                    int64_t channels, float* out, Window::Rows& rows) const {
   Sliding sliding = describe_line(window, output_line, pixels, line, channels, nullptr, rows);
   sliding.out = out;
   sliding.out_step = channels;
@@ -56,7 +59,9 @@ class MaxPool final : public Pool {
   }
 
  private:
-  void reduce(const Sliding& sliding, const Window& /*window*/, int64_t /*line*/, Range /*pixels*/) const override { kernels().max_pool(sliding); }
+  void reduce(const Sliding& sliding, const Window& /*window*/, int64_t /*line*/, Range /*pixels*/) const override {
+    kernels().max_pool(sliding);
+  }
 
   void run_with_indices(const Window& window, Execution& node) const {
     const Tensor& x = node.in(0);
@@ -118,17 +123,17 @@ class AveragePool final : public Pool {
     const size_t last = window.axes.size() - 1;
     const int64_t channels = sliding.channels;
     float* out = sliding.out;
-      int64_t outer = 1;
-      for (size_t axis = last; axis-- > 0; line /= window.axes[axis].out)
-        outer *= counted_taps(window, axis, line % window.axes[axis].out);
-      for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
-        const int64_t taps = counted_taps(window, last, pixel);
-        int64_t run = 1;
-        while (pixel + run < pixels.end && counted_taps(window, last, pixel + run) == taps) ++run;
-        kernels().affine(out, 1.0F / static_cast<float>(std::max<int64_t>(outer * taps, 1)), 0, run * channels, out);
-        out += run * channels;
-        pixel += run;
-      }
+    int64_t outer = 1;
+    for (size_t axis = last; axis-- > 0; line /= window.axes[axis].out)
+      outer *= counted_taps(window, axis, line % window.axes[axis].out);
+    for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
+      const int64_t taps = counted_taps(window, last, pixel);
+      int64_t run = 1;
+      while (pixel + run < pixels.end && counted_taps(window, last, pixel + run) == taps) ++run;
+      kernels().affine(out, 1.0F / static_cast<float>(std::max<int64_t>(outer * taps, 1)), 0, run * channels, out);
+      out += run * channels;
+      pixel += run;
+    }
   }
 
   // What overhangs even the padding, as it can in ceil mode, never counts.

@@ -12,10 +12,13 @@ class Pool : public Operator {
   void arrange(Arrangement& node) const override;
   void run(Execution& node) const override;
 
-  Window resolve(const Ports<Tensor>& node) const { return attributes.resolve(node.in(0).shape, node.out().shape, attributes.kernel.data()); }
+  Window resolve(const Ports<Tensor>& node) const {
+    return attributes.resolve(node.in(0).shape, node.out().shape, attributes.kernel.data());
+  }
 
   // Computes float32 pixels of one output line into `out`. `line(n)` is where input line n starts.
-  void run_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line, int64_t channels, float* out, Window::Rows& rows) const;
+  void run_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
+                int64_t channels, float* out, Window::Rows& rows) const;
 
   const WindowAttributes attributes;
 

@@ -17,7 +17,9 @@ double Window::share_inside() const {
     int64_t inside = 0;
     for (int64_t k = 0; k < a.kernel; ++k) {
       const int64_t offset = k * a.dilation - a.pad;
-      const auto outputs_below = [&](int64_t position) { return std::min(ceil_div(std::max<int64_t>(position - offset, 0), a.stride), a.out); };
+      const auto outputs_below = [&](int64_t position) {
+        return std::min(ceil_div(std::max<int64_t>(position - offset, 0), a.stride), a.out);
+      };
       inside += outputs_below(a.in) - outputs_below(0);
     }
     share *= static_cast<double>(inside) / static_cast<double>(a.kernel * a.out);
@@ -135,8 +137,8 @@ void arrange_channels_last(Arrangement& node) {
 Sliding describe_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
                       int64_t channels, const float* weights, Window::Rows& rows, int64_t widest) {
   const WindowAxis& x = window.last();
-  const bool has_wide_kernel = weights != nullptr && channels >= kernels().lanes && x.dilation == 1 && x.stride <= 2 && x.kernel <= widest &&
-                               (x.kernel == 3 || x.kernel == 5 || x.kernel == 7);
+  const bool has_wide_kernel = weights != nullptr && channels >= kernels().lanes && x.dilation == 1 && x.stride <= 2 &&
+                               x.kernel <= widest && (x.kernel == 3 || x.kernel == 5 || x.kernel == 7);
   Sliding sliding = {.pixels = pixels.size(), .channels = channels};
   if (has_wide_kernel) {
     sliding.width = static_cast<int>(x.kernel);

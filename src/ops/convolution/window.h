@@ -75,7 +75,8 @@ struct WindowAttributes {
 void arrange_channels_last(Arrangement& node);
 
 // Describes the pixels [first, end) of one output line to a sliding kernel. `line(n)` is where input line n starts. Tap
-// t has its weights at weights + t * channels. `rows` is storage for the description. A window row may hold up to `widest` taps.
+// t has its weights at weights + t * channels. `rows` is storage for the description. A window row may hold up to
+// `widest` taps.
 Sliding describe_line(const Window& window, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
                       int64_t channels, const float* weights, Window::Rows& rows, int64_t widest = 7);
 

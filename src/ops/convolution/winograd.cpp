@@ -30,7 +30,8 @@ struct TiledAxis {
 
   // Steps from tile to tile without dividing, which would cost as much as transforming a tile of few channels.
   struct Cursor {
-    Cursor(const TiledAxis& of, int64_t tile) : tiled(&of), tile(tile), phase(tile % of.axis.dilation), origin((tile - phase) * of.outputs + phase) {}
+    Cursor(const TiledAxis& of, int64_t tile)
+        : tiled(&of), tile(tile), phase(tile % of.axis.dilation), origin((tile - phase) * of.outputs + phase) {}
 
     int64_t advance() {
       ++origin;
@@ -199,7 +200,8 @@ class Run {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t top = down.origin;
       const int64_t left = across.origin;
-      if (row < block.tiles.size()) places_[owner][row] = {(image * y.out + top) * x.out + left, tiling_.y.size(top), tiling_.x.size(left)};
+      if (row < block.tiles.size())
+        places_[owner][row] = {(image * y.out + top) * x.out + left, tiling_.y.size(top), tiling_.x.size(left)};
       const float* pixels[kMostPoints];
       const int64_t first = left - x.pad;
       const bool is_inside = first >= 0 && first + (width - 1) * x.dilation < x.in;
@@ -244,7 +246,9 @@ class Run {
     // A panel writes a line here and there, which no hardware prefetcher foresees. These arrive during the products.
     for (const Place& place : places) {
       for (int64_t row = 0; row < place.rows; ++row) {
-        for (int64_t i = 0; i < place.columns; ++i) __builtin_prefetch(job_.output.at(place.pixel + row * row_step() + i * tiling_.x.axis.dilation) + columns.begin, 1, 2);
+        for (int64_t i = 0; i < place.columns; ++i)
+          __builtin_prefetch(
+              job_.output.at(place.pixel + row * row_step() + i * tiling_.x.axis.dilation) + columns.begin, 1, 2);
       }
     }
     const int64_t depth = job_.input_channels;
@@ -294,15 +298,17 @@ class Run {
   void run_program(std::span<const Place> places, Range columns) const {
     const int64_t step = tiling_.x.axis.dilation;
     for (int64_t phase = 0; phase < std::min(step, std::ssize(places)); ++phase) {
-    for (int64_t i = phase; i < std::ssize(places);) {
-      // Tiles that continue each other's rows go together.
-      Place run = places[i];
-      while ((i += step) < std::ssize(places) && places[i].pixel == run.pixel + run.columns * step && places[i].rows == run.rows) run.columns += places[i].columns;
-      for (int64_t row = 0, pixel = run.pixel; row < run.rows; ++row, pixel += row_step()) {
-        job_.epilogue.run_program(job_.output.at(pixel) + columns.begin, job_.output.stride * step, pixel, run.columns,
-                                  columns, step);
+      for (int64_t i = phase; i < std::ssize(places);) {
+        // Tiles that continue each other's rows go together.
+        Place run = places[i];
+        while ((i += step) < std::ssize(places) && places[i].pixel == run.pixel + run.columns * step &&
+               places[i].rows == run.rows)
+          run.columns += places[i].columns;
+        for (int64_t row = 0, pixel = run.pixel; row < run.rows; ++row, pixel += row_step()) {
+          job_.epilogue.run_program(job_.output.at(pixel) + columns.begin, job_.output.stride * step, pixel,
+                                    run.columns, columns, step);
+        }
       }
-    }
     }
   }
 
@@ -338,7 +344,8 @@ std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job) {
                     4 * weights / kBytesPerCycle);
   };
   // The direct method passes over padding along the outer axis, and seldom along the last.
-  double best = 0.95 * product_cycles(job.window.output_pixels(), filter * static_cast<double>(job.window.taps())) * std::sqrt(job.window.share_inside());
+  double best = 0.95 * product_cycles(job.window.output_pixels(), filter * static_cast<double>(job.window.taps())) *
+                std::sqrt(job.window.share_inside());
   std::optional<WinogradForm> choice;
   for (size_t index = 0; index < std::size(kWinogradSchemes); ++index) {
     const auto form = static_cast<WinogradForm>(index);

@@ -42,7 +42,8 @@ Blocking::Blocking(int64_t batches, int64_t rows, int64_t columns, int64_t depth
     row_blocks_ = std::min(std::max(row_blocks_, ceil_div(wanted, column_blocks_)), std::max<int64_t>(tiles / 3, 1));
   }
   // Even with larger weights, reading them once more costs less than fetching rows from another core's cache.
-  if (wanted > 1 && rows >= 8 * kTileRows * team.size() && depth * columns <= 2 * cache_floats) row_blocks_ = round_up(row_blocks_, team.size());
+  if (wanted > 1 && rows >= 8 * kTileRows * team.size() && depth * columns <= 2 * cache_floats)
+    row_blocks_ = round_up(row_blocks_, team.size());
   column_blocks_ = std::min(std::max(column_blocks_, ceil_div(wanted, row_blocks_)), panels);
   block_cycles_ = static_cast<int64_t>(cycles) / (batches * row_blocks_ * column_blocks_);
 }

@@ -168,11 +168,13 @@ class ScatterND final : public Indexing {
     const Dims& x = node.shape(0);
     const Dims& indices = node.shape(1);
     node.out().shape = x;
-    check(!indices.empty() && indices.back().lowest() <= static_cast<double>(x.size()), "indices of the shape {} do not fit data of the shape {}", indices, x);
+    check(!indices.empty() && indices.back().lowest() <= static_cast<double>(x.size()),
+          "indices of the shape {} do not fit data of the shape {}", indices, x);
     if (!indices.back().is_constant()) return;
     Dims updates(indices.begin(), indices.end() - 1);
     updates.insert(updates.end(), x.begin() + indices.back().value(), x.end());
-    check(std::ranges::equal(updates, node.shape(2), std::not_fn(differ)), "the updates have the shape {}, but must have {}", node.shape(2), updates);
+    check(std::ranges::equal(updates, node.shape(2), std::not_fn(differ)),
+          "the updates have the shape {}, but must have {}", node.shape(2), updates);
   }
 
   void arrange(Arrangement& node) const override {

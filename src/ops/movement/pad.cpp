@@ -107,7 +107,8 @@ class Trilu final : public Operator {
 
   void infer_shapes(Inference& node) const override {
     node.expect_rank(0, 2, limits::kRank);
-    if (node.has(1)) check(!differ(product(node.shape(1)), 1), "k has the shape {}, but must be a scalar", node.shape(1));
+    if (node.has(1))
+      check(!differ(product(node.shape(1)), 1), "k has the shape {}, but must be a scalar", node.shape(1));
     node.out().shape = node.shape(0);
   }
 
@@ -139,8 +140,9 @@ void lower_pad(Lowering& node) {
   node.finish(std::make_shared<Pad>(mode), {node.input(0), pads, fill, node.input(3)});
 }
 
-constexpr OperatorEntry kEntries[] = {{"Pad", 1, 4, lower_pad},
-{"Trilu", 1, 2, [](Lowering& node) { node.finish(std::make_shared<Trilu>(node.flag("upper", true))); }},
+constexpr OperatorEntry kEntries[] = {
+    {"Pad", 1, 4, lower_pad},
+    {"Trilu", 1, 2, [](Lowering& node) { node.finish(std::make_shared<Trilu>(node.flag("upper", true))); }},
 };
 
 }  // namespace

@@ -16,7 +16,8 @@ void for_lines(Execution& node, size_t axis, FunctionRef<void(int64_t line, std:
   const PerMember<Wide> values = node.scratch.take_for_each<Wide>(node.team.size(), length);
   node.team.for_ranges(x.count() / length, 3 * length + 20, [&](Range lines, int member) {
     for (int64_t line = lines.begin; line < lines.end; ++line) {
-      widen(x.type, x.data + (line / inner * length * inner + line % inner) * element_size(x.type), inner, length, values[member]);
+      widen(x.type, x.data + (line / inner * length * inner + line % inner) * element_size(x.type), inner, length,
+            values[member]);
       work(line, {values[member], static_cast<size_t>(length)});
     }
   });
@@ -24,7 +25,8 @@ void for_lines(Execution& node, size_t axis, FunctionRef<void(int64_t line, std:
 
 class CumSum final : public Operator {
  public:
-  explicit CumSum(const Lowering& node) : Operator("CumSum"), is_exclusive_(node.flag("exclusive")), is_reversed_(node.flag("reverse")) {}
+  explicit CumSum(const Lowering& node)
+      : Operator("CumSum"), is_exclusive_(node.flag("exclusive")), is_reversed_(node.flag("reverse")) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kNumbers);
@@ -69,8 +71,11 @@ class CumSum final : public Operator {
 class ArgExtreme final : public Operator {
  public:
   ArgExtreme(const Lowering& node, bool wants_largest)
-      : Operator(wants_largest ? "ArgMax" : "ArgMin"), axis_(node.integer("axis", 0)), keeps_axis_(node.flag("keepdims", true)),
-        prefers_last_(node.flag("select_last_index")), wants_largest_(wants_largest) {}
+      : Operator(wants_largest ? "ArgMax" : "ArgMin"),
+        axis_(node.integer("axis", 0)),
+        keeps_axis_(node.flag("keepdims", true)),
+        prefers_last_(node.flag("select_last_index")),
+        wants_largest_(wants_largest) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kNumbers);
@@ -81,7 +86,8 @@ class ArgExtreme final : public Operator {
     Dims& shape = node.out().shape.emplace(node.shape(0));
     const size_t axis = checked_axis(axis_, shape.size());
     const bool is_empty = std::exchange(shape[axis], 1) == 0;
-    check(!is_empty || !differ(product(shape), 0), "axis {} of the shape {} is empty, so it has no extreme", axis, node.shape(0));
+    check(!is_empty || !differ(product(shape), 0), "axis {} of the shape {} is empty, so it has no extreme", axis,
+          node.shape(0));
     if (!keeps_axis_) shape.erase(shape.begin() + axis);
   }
 

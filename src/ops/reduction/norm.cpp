@@ -60,7 +60,8 @@ void LayerNorm::run(Execution& node) const {
     const auto row_of = [&](size_t input, int64_t row) {
       return node.has(input) ? node.in(input).as<float>() + row * strides[input] : nullptr;
     };
-    // Each row's moments are asked for one row early, so that their long wait for a root and a quotient overlaps other work.
+    // Each row's moments are asked for one row early, so that their long wait for a root and a quotient overlaps other
+    // work.
     const auto measure = [&](int64_t row) {
       const Moments moments = row < rows.end ? k.moments(row_of(0, row), length, centred_) : Moments{};
       return std::pair(moments, inverse_deviation(moments.variance, epsilon_));
