@@ -10,7 +10,7 @@ TEST_P(Multiply, MatchesPlainLoops) {
   for (int trial = 0; trial < 500; ++trial) {
     const int64_t rows = between(1, trial % 5 == 0 ? 130 : 20);
     const int64_t columns = coin() ? between(1, 150) : k.lanes * between(1, 9);
-    const int64_t depth = between(0, trial % 25 == 1 ? 2500 : trial % 25 == 2 ? 700 : 40);
+    const int64_t depth = between(0, trial % 25 == 1 ? 7000 : trial % 25 == 2 ? 1500 : 40);
     const int64_t taps = coin() ? 1 : between(2, 4);
     const int64_t batches = trial % 4 == 3 ? 3 : 1;
     const int64_t a_stride = taps * depth + between(0, 3);

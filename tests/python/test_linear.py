@@ -41,8 +41,8 @@ def test_matmul(each_engine, random):
 
 def test_deep_and_wide_products(each_engine, random):
     g = Graph()
-    x = g.input(normal(random, 301, 2100))
-    each_engine.check(g, g.Relu(g.Gemm(x, normal(random, 203, 2100), normal(random, 203), transB=1)))
+    x = g.input(normal(random, 301, 3300))
+    each_engine.check(g, g.Relu(g.Gemm(x, normal(random, 203, 3300), normal(random, 203), transB=1)))
 
 
 def heads(g, random, *shape):

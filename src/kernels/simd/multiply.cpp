@@ -3,9 +3,12 @@
 namespace ortolan::engine::ORTOLAN_TARGET {
 namespace {
 
-// A panel's slice of this depth takes an eighth of the second-level cache, so that it stays there beside the next one.
+// A panel's slice of this depth takes about 200 KB, so that it stays in the second-level cache beside the next one.
 // Summing in slices also keeps the rounding error of long sums down.
-constexpr int64_t kSliceDepth = 1024;
+constexpr int64_t kSliceDepth = larger((48 << 10) / kPanelWidth, 1024);
+
+// With this many tiles to share the prefetching, each need ask only on every fourth step, which is a little faster.
+constexpr int64_t kManyTiles = 4;
 
 // Up to this size, all of b stays in cache while the rows of a pass by once.
 constexpr int64_t kResidentFloats = 16 << 10;
@@ -27,6 +30,7 @@ struct Pass {
   float high;
   bool has_low;
   bool has_high;
+  bool prefetches_densely;
   uintptr_t prefetch;  // a number, since it runs past the end of b
   int64_t prefetch_step;
   // Short passes go on through further panels, or further products of a batch, without coming back for each.
@@ -64,14 +68,17 @@ struct Tile {
   }
 
   // The rows are given by their ends, so that one counter both indexes and ends the loop.
+  template <int kPrefetchEvery>
   HWY_INLINE void accumulate(const float* const (&ends)[kRows], int64_t depth, const float*& b, uintptr_t& prefetch,
                              int64_t prefetch_step) {
     constexpr int kWidth = kVectors * kLanes;
+    constexpr int kLines = parts_of(kWidth, 16);
     int64_t k = -depth;
     for (; k % 4 != 0; ++k, b += kWidth) step(ends, k, b);
     for (; k != 0; k += 4, b += 4 * kWidth) {
       ORTOLAN_UNROLL for (int u = 0; u < 4; ++u) {
-        ORTOLAN_UNROLL for (int line = 0; line < (kWidth + 31) / 32; ++line) {
+        ORTOLAN_UNROLL for (int line = 0; line < kLines; ++line) {
+          if (u % kPrefetchEvery != 0) continue;
           __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
           hide(prefetch += prefetch_step);
         }
@@ -140,7 +147,11 @@ HWY_NOINLINE void tiles(Pass& pass, int64_t first_row, int64_t count, const Dest
           ORTOLAN_UNROLL for (int r = 1; r < kRows; ++r) ends[r] = ends[r - 1] + pass.a_stride;
         }
         ORTOLAN_UNROLL for (const float*& end : ends) hide(end);
-        tile.accumulate(ends, pass.depth, b, prefetch, pass.prefetch_step);
+        if (pass.prefetches_densely) {
+          tile.template accumulate<1>(ends, pass.depth, b, prefetch, pass.prefetch_step);
+        } else {
+          tile.template accumulate<kManyTiles>(ends, pass.depth, b, prefetch, pass.prefetch_step);
+        }
       } while (kHasTaps && ++tap < pass.taps);
       tile.finish(pass, to);
     }
@@ -224,7 +235,7 @@ class Band {
  private:
   // The tiles of a pass share the work of fetching the next slice.
   int64_t prefetch_step(int64_t width) const {
-    return prefetches_ ? parts_of(width * 4, tiles_ * parts_of(width, 32)) : 0;
+    return prefetches_ ? parts_of(width * 4 * (tiles_ < kManyTiles ? 1 : kManyTiles), tiles_ * parts_of(width, 16)) : 0;
   }
 
   void panel(int64_t batch, int64_t column, int64_t repeats, bool through_batch) {
@@ -260,6 +271,7 @@ class Band {
                      .high = finish.high,
                      .has_low = is_last && finish.low > -kInfinity,
                      .has_high = is_last && finish.high < kInfinity,
+                     .prefetches_densely = prefetches_ && tiles_ < kManyTiles,
                      .prefetch = reinterpret_cast<uintptr_t>(b_) + lead * sizeof(float),
                      .prefetch_step = padded == kPanelWidth ? whole_step_ : prefetch_step(padded),
                      .repeats = repeats,
