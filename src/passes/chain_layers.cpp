@@ -1,3 +1,4 @@
+#include "kernels/dispatch.h"
 #include "ops/convolution/chain.h"
 #include "ops/convolution/conv.h"
 #include "ops/convolution/pool.h"
@@ -27,11 +28,10 @@ bool is_dense_convolution(const Node* node) {
   return filter && node->as<Conv>()->groups == 1 && !node->as<Conv>()->is_depthwise(*filter);
 }
 
-// Wider filters over many channels are better off with Winograd.
+// Wider filters over a vector of channels or more are left to Winograd.
 bool can_lead(const Node* node) {
-  constexpr int64_t kFewChannels = 8;
   return is_dense_convolution(node) &&
-         (element_count(*packed_filter(node), 2) == 1 || (*packed_filter(node))[1] < kFewChannels);
+         (element_count(*packed_filter(node), 2) == 1 || (*packed_filter(node))[1] < kernels().lanes);
 }
 
 bool can_follow(const Node* node) {
