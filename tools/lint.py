@@ -51,9 +51,9 @@ def clang_tidy() -> bool:
         stamp = passed / fingerprint(entry)
         if stamp.exists():
             return True
-        result = subprocess.run(
-            ["clang-tidy", "--quiet", "-p", database, entry["file"]], capture_output=True, text=True, check=False
-        )
+        # The build's compiler judges warnings. Clang would also object to GCC's own library.
+        command = ["clang-tidy", "--quiet", "--extra-arg=-Wno-error", "-p", database, entry["file"]]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode == 0:
             stamp.touch()
         else:
