@@ -18,6 +18,8 @@ struct Value {
   int output_uses = 0;       // as an output of the graph
 
   size_t use_count() const { return users.size() + output_uses; }
+  // The node with the only use of this value, or null.
+  Node* sole_user() const { return users.size() == 1 && output_uses == 0 ? users[0] : nullptr; }
   // The value of a floating-point or integer constant with one element.
   std::optional<double> scalar() const;
 };

@@ -17,10 +17,8 @@ const Shape* packed_filter(const Node* node) {
 
 // The only user, if that takes the result as its images.
 Node* next_layer(const Node* node) {
-  const Value* result = node->outputs[0];
-  return result->use_count() == 1 && result->output_uses == 0 && result->users[0]->inputs[0] == result
-             ? result->users[0]
-             : nullptr;
+  Node* user = node->outputs[0]->sole_user();
+  return user && user->inputs[0] == node->outputs[0] ? user : nullptr;
 }
 
 bool is_dense_convolution(const Node* node) {

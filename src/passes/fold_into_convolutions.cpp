@@ -33,9 +33,8 @@ void fold_affine(Graph& graph, Node& node, Team& team) {
   std::vector<double> factors(filter.shape[0], 1);
   std::vector<double> offsets = bias ? to_vector<double>(*bias->constant) : std::vector<double>(filter.shape[0], 0);
   std::vector<Node*> chain = {&node};
-  for (Value* result = node.outputs[0]; result->use_count() == 1 && result->users.size() == 1;
-       result = chain.back()->outputs[0]) {
-    Node* user = result->users[0];
+  for (Value* result = node.outputs[0]; result->sole_user(); result = chain.back()->outputs[0]) {
+    Node* user = result->sole_user();
     const std::string_view name = user->op->name();
     if (name != "Add" && name != "Mul" && (name != "Sub" || user->inputs[0] != result)) break;
     const auto values = per_channel(user->inputs[user->inputs[0] == result ? 1 : 0], filter);

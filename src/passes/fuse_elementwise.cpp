@@ -113,8 +113,8 @@ class Fuser {
 
     // What the tile can do in registers comes off the front, as long as the running result has a single user.
     const auto next = [&](std::string_view name) {
-      return !rest.empty() && result->use_count() == 1 && result->users[0]->op->name() == name ? result->users[0]
-                                                                                               : nullptr;
+      Node* user = rest.empty() ? nullptr : result->sole_user();
+      return user && user->op->name() == name ? user : nullptr;
     };
     const auto take = [&](Node* node) {
       result = node->outputs[0];

@@ -23,11 +23,8 @@ std::optional<Projection> projection_of(Node* node) {
   if (!b->constant || !b->constant->packed || b->constant->rank() != 2 ||
       b->constant->shape[1] % kernels().panel_width != 0)
     return std::nullopt;
-  const Value* result = node->outputs[0];
-  Projection projection = {node,
-                           result->use_count() == 1 && result->output_uses == 0 && result->users[0]->op->name() == "Add"
-                               ? result->users[0]
-                               : nullptr};
+  Node* user = node->outputs[0]->sole_user();
+  Projection projection = {node, user && user->op->name() == "Add" ? user : nullptr};
   if (projection.bias_add &&
       !(projection.bias()->constant && projection.bias()->constant->shape == Shape{b->constant->shape[1]}))
     return std::nullopt;

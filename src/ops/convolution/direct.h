@@ -19,6 +19,9 @@ class DirectConvolution {
   // destination.
   void compute(const Window& window, Pixels input, Range pixels, Product product, int member) const;
 
+  // A pixel of padding.
+  const float* zeros() const { return zeros_; }
+
  private:
   void fill_table(const Window& window, Pixels input, Range pixels, bool merges, int member) const;
 

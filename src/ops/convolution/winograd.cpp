@@ -110,11 +110,7 @@ class Run {
         job_(job),
         tiling_(form, job.window),
         node_(node),
-        direct_(job.window, job.input_channels, tiling_.scheme.outputs, node) {
-    auto* zeros = node.scratch.take<float>(job.input_channels);
-    std::fill_n(zeros, job.input_channels, 0.0F);
-    zeros_ = zeros;
-  }
+        direct_(job.window, job.input_channels, tiling_.scheme.outputs, node) {}
 
   void run() {
     Team& team = node_.team;
@@ -211,7 +207,7 @@ class Run {
         const int64_t offset = ((image * y.in + line) * x.in + first) * input.stride;
         for (int64_t j = 0; j < width; ++j) {
           const bool exists = has_line && (is_inside || (first + j * x.dilation >= 0 && first + j * x.dilation < x.in));
-          pixels[i * width + j] = exists ? input.data + (offset + j * step) : zeros_;
+          pixels[i * width + j] = exists ? input.data + (offset + j * step) : direct_.zeros();
         }
       }
       if (across.advance() == tiling_.across && tiling_.halo == 0) {
@@ -319,7 +315,6 @@ class Run {
   Tiling tiling_;
   Execution& node_;
   DirectConvolution direct_;
-  const float* zeros_;
   int64_t in_stride_ = 0;
   int64_t out_stride_ = 0;
   PerMember<float> transformed_;

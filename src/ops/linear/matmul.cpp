@@ -1,6 +1,5 @@
 #include "ops/linear/matmul.h"
 
-#include "base/limits.h"
 #include "kernels/dispatch.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/linear/blocking.h"
