@@ -1,5 +1,5 @@
 # Each dependency comes from the system if it is there, and otherwise from a pinned release.
-# All but GoogleTest are used as headers alone, so the library needs none of them at run time.
+# The engine uses them as headers or links them in, so it needs none of them at run time.
 include(FetchContent)
 find_package(Threads REQUIRED)
 
@@ -22,6 +22,7 @@ function(ortolan_headers name marker repository tag subfolder)
   endif()
   add_library(headers::${name} INTERFACE IMPORTED)
   target_include_directories(headers::${name} INTERFACE "${folder}")
+  set(${name}_FOLDER "${folder}" PARENT_SCOPE)
 endfunction()
 
 ortolan_headers(highway hwy/x86_cpuid.h google/highway 1.4.0 .)
@@ -30,6 +31,30 @@ ortolan_headers(json nlohmann/json.hpp nlohmann/json v3.11.3 include)
 ortolan_headers(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.4.2 include)
 ortolan_headers(fmt fmt/ranges.h fmtlib/fmt 10.2.1 include)
 target_compile_definitions(headers::fmt INTERFACE FMT_HEADER_ONLY)
+
+ortolan_headers(kissfft kissfft/kissfft.hh mborgerding/kissfft 131.1.0 .)
+target_include_directories(headers::kissfft INTERFACE "${kissfft_FOLDER}/kissfft")
+
+# Distributions do not build RE2's archive for shared libraries, so it is compiled here. Later releases need Abseil.
+ortolan_headers(re2 re2/re2.cc google/re2 2022-06-01 .)
+file(GLOB re2_sources ${re2_FOLDER}/re2/*.cc ${re2_FOLDER}/util/rune.cc ${re2_FOLDER}/util/strutil.cc)
+add_library(ortolan_re2 STATIC ${re2_sources})
+target_link_libraries(ortolan_re2 PUBLIC headers::re2)
+if(NOT EXISTS ${re2_FOLDER}/re2/unicode_groups.cc)
+  # Debian's sources leave out the generated Unicode tables. Its archive has them, and data can be linked anywhere.
+  find_library(ORTOLAN_RE2_TABLES libre2.a REQUIRED)
+  target_link_libraries(ortolan_re2 INTERFACE ${ORTOLAN_RE2_TABLES})
+endif()
+
+find_library(ORTOLAN_UTF8PROC libutf8proc.a)
+if(NOT ORTOLAN_UTF8PROC)
+  FetchContent_Declare(utf8proc GIT_REPOSITORY https://github.com/JuliaStrings/utf8proc.git GIT_TAG v2.8.0 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(utf8proc)
+  set(ORTOLAN_UTF8PROC utf8proc)
+endif()
+
+# Only for the companion library of ImageDecoder.
+find_library(ORTOLAN_LEPTONICA NAMES leptonica lept)
 
 if(ORTOLAN_BUILD_TESTS)
   FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON

@@ -1,8 +1,9 @@
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels/simd|capi)/")
+list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels/simd|capi|images)/")
 add_library(ortolan_engine STATIC ${engine_sources})
 target_include_directories(ortolan_engine PUBLIC .)
-target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::protozero headers::json)
+target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::protozero headers::json headers::kissfft
+                      ortolan_re2 ${ORTOLAN_UTF8PROC} ${CMAKE_DL_LIBS})
 
 # The kernels are compiled once for each instruction set.
 file(GLOB simd_sources CONFIGURE_DEPENDS kernels/simd/*.cpp)
@@ -33,3 +34,10 @@ target_compile_definitions(ortolan PRIVATE ORTOLAN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ortolan PRIVATE ortolan_engine)
 target_link_options(ortolan PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map LINKER:--gc-sections)
 set_target_properties(ortolan PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map)
+
+if(ORTOLAN_LEPTONICA)
+  add_library(ortolan_images MODULE images/decode.cpp)
+  target_include_directories(ortolan_images PRIVATE .)
+  target_link_libraries(ortolan_images PRIVATE ${ORTOLAN_LEPTONICA})
+  add_dependencies(ortolan ortolan_images)
+endif()

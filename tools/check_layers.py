@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["base", "kernels", "tensor", "graph", "ops", "onnx", "passes", "runtime", "session", "capi"]
+LAYERS = ["base", "kernels", "tensor", "graph", "ops", "onnx", "passes", "runtime", "session", "capi", "images"]
 
 
 def allowed_for(path: Path) -> list[str]:

@@ -29,6 +29,15 @@ class Error : public std::runtime_error {
   ErrorCode code_;
 };
 
+// For a catch-all handler: passes the exception on, and makes an Error say where it happened.
+[[noreturn]] inline void rethrow_within(std::string_view place) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    throw error.within(place);
+  }
+}
+
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, std::string_view pattern, const Args&... arguments) {
   throw Error(code, format(pattern, arguments...));

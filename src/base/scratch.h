@@ -1,5 +1,7 @@
 #pragma once
 
+#include <forward_list>
+#include <string>
 #include <vector>
 
 #include "base/integers.h"
@@ -34,12 +36,17 @@ class Scratch {
 
   void next_step() { taken_ = 0; }
 
+  // Unlike the rest, text stays until the end of the run.
+  const std::string* keep(std::string text) { return &texts_.emplace_front(std::move(text)); }
+  void end_run() { texts_.clear(); }
+
   // Null means our own memory.
   Allocator* allocator = nullptr;
 
  private:
   std::vector<GrowingBlock> blocks_;
   size_t taken_ = 0;
+  std::forward_list<std::string> texts_;
 };
 
 }  // namespace ortolan::engine

@@ -77,12 +77,14 @@ std::span<T> array_argument(T* items, size_t count, std::string_view what) {
 }
 
 // Each fills its share of the table.
+void bind_containers(OrtApi& api);
 void bind_environment(OrtApi& api);
 void bind_key_values(OrtApi& api);
 void bind_memory(OrtApi& api);
 void bind_options(OrtApi& api);
 void bind_sessions(OrtApi& api);
 void bind_status(OrtApi& api);
+void bind_strings(OrtApi& api);
 void bind_type_info(OrtApi& api);
 void bind_values(OrtApi& api);
 

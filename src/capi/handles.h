@@ -19,6 +19,7 @@ struct OrtMemoryInfo {
   bool operator==(const OrtMemoryInfo&) const = default;
 };
 
+// A tensor or a boxed container. Elements of under 8 bits lie packed here, but not inside containers.
 struct OrtValue {
   ortolan::engine::Tensor tensor;
 };
@@ -29,9 +30,12 @@ struct OrtTensorTypeAndShapeInfo {
   std::vector<ortolan::engine::DeclaredDim> dims;
 };
 
+// One type serves all kinds. A map's `tensor.type` is that of its keys.
 struct OrtTypeInfo {
   ONNXType kind;
-  OrtTensorTypeAndShapeInfo tensor;
+  OrtTensorTypeAndShapeInfo tensor = {};
+  std::shared_ptr<const OrtTypeInfo> inner = {};
+  std::string denotation = {};
 };
 
 struct OrtSessionOptions : ortolan::engine::SessionOptions {};
@@ -57,6 +61,13 @@ Severity severity_from(OrtLoggingLevel level);
 
 OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor);
 OrtTypeInfo info_of(const ValueInfo& value);
+OrtTypeInfo type_of(const Tensor& value);
+
+// Fails for a container.
+const Tensor& tensor_of(const OrtValue& value);
+// Copies that own their elements, from the caller's form to the engine's and back.
+Tensor copy_in(const OrtValue& value);
+Tensor copy_out(const Tensor& value);
 
 const OrtMemoryInfo& cpu_memory_info() noexcept;
 // Memory that goes back to a caller's allocator.

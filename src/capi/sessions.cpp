@@ -1,5 +1,7 @@
 #include "capi/handles.h"
 #include "onnx/reader.h"
+#include "tensor/bit_packing.h"
+#include "tensor/strings.h"
 
 namespace ortolan::engine {
 namespace {
@@ -27,6 +29,20 @@ std::string_view name_at(std::span<const char* const> names, size_t index, std::
   return names[index];
 }
 
+// For the kinds of output that a run cannot write in place.
+void fill(OrtValue& value, const Tensor& result, std::string_view name) {
+  Tensor& given = value.tensor;
+  check(given.type == result.type && given.shape == result.shape, "the output {} is {} {}, but the value given for it is {} {}",
+        quote(name), result.type, result.shape, given.type, given.shape);
+  if (given.type == ElementType::Container) {
+    given = result;
+  } else if (given.type == ElementType::String) {
+    std::ranges::move(owned_texts(result), owned_texts(given).begin());
+  } else {
+    std::copy_n(result.data, stored_bytes(result), given.data);
+  }
+}
+
 void run(OrtSession& session, const OrtRunOptions* options, const char* const* input_names,
          const OrtValue* const* input_values, size_t input_count, const char* const* output_names, size_t output_count,
          OrtValue** output_values) {
@@ -36,22 +52,33 @@ void run(OrtSession& session, const OrtRunOptions* options, const char* const* i
   const auto out_values = array_argument(output_values, output_count, "the list of outputs");
   check(output_count > 0, "at least one output must be asked for");
 
-  SmallVector<const Tensor*, 16> inputs(session.inputs().size(), nullptr);
+  SmallVector<const Tensor*, 16> inputs(session.all_inputs().size(), nullptr);
+  std::list<Tensor> unpacked;
   for (size_t i = 0; i < input_count; ++i) {
     const std::string_view name = name_at(in_names, i, "input");
     const Tensor*& input = inputs[session.input_index(name, i)];
     if (in_values[i] == nullptr || input != nullptr)
       fail(ErrorCode::InvalidArgument, "the input {} is {}", quote(name), input ? "given twice" : "null");
     input = &in_values[i]->tensor;
+    if (is_bit_packed(input->type)) input = &unpacked.emplace_back(unpack_bits(*input));
   }
   SmallVector<size_t, 16> wanted;
   std::vector<Tensor> outputs(output_count);
+  SmallVector<Tensor*, 16> output_ports;
   for (size_t i = 0; i < output_count; ++i) {
     wanted.push_back(session.output_index(name_at(out_names, i, "output"), i));
-    if (out_values[i] != nullptr) outputs[i] = out_values[i]->tensor;
+    output_ports.push_back(&outputs[i]);
+    if (out_values[i] == nullptr) continue;
+    const Tensor& given = out_values[i]->tensor;
+    if (given.type != ElementType::String && given.type != ElementType::Container && !is_bit_packed(given.type)) outputs[i] = given;
   }
 
-  session.run({inputs, wanted, outputs, options ? &options->terminate : nullptr});
+  session.run({inputs, wanted, output_ports, options ? &options->terminate : nullptr});
+
+  for (size_t i = 0; i < output_count; ++i) {
+    if (is_bit_packed(outputs[i].type)) outputs[i] = pack_bits(outputs[i]);
+    if (out_values[i] && out_values[i]->tensor.data != outputs[i].data) fill(*out_values[i], outputs[i], out_names[i]);
+  }
 
   // On failure, the caller's list stays as it was.
   SmallVector<OrtValue*, 16> made(output_count, nullptr);
@@ -126,6 +153,9 @@ void bind_sessions(OrtApi& api) {
   ORTOLAN_BIND(SessionGetOutputName, get_name<&Session::outputs>);
   ORTOLAN_BIND(SessionGetInputTypeInfo, get_type_info<&Session::inputs>);
   ORTOLAN_BIND(SessionGetOutputTypeInfo, get_type_info<&Session::outputs>);
+  ORTOLAN_BIND(SessionGetOverridableInitializerCount, get_count<&Session::overridable_initializers>);
+  ORTOLAN_BIND(SessionGetOverridableInitializerName, get_name<&Session::overridable_initializers>);
+  ORTOLAN_BIND(SessionGetOverridableInitializerTypeInfo, get_type_info<&Session::overridable_initializers>);
   ORTOLAN_BIND(SessionEndProfiling, [](OrtSession& session, OrtAllocator& allocator, char*& out) {
     out = copy_for_caller(allocator, session.end_profiling());
   });

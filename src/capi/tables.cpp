@@ -56,7 +56,7 @@ constexpr OrtEpApi kEpApi = {
 
 OrtApi make_api() {
   OrtApi api = kUnbuiltApi;
-  for (const auto bind : {bind_status, bind_environment, bind_options, bind_sessions, bind_values, bind_memory,
+  for (const auto bind : {bind_status, bind_environment, bind_options, bind_sessions, bind_values, bind_strings, bind_containers, bind_memory,
                           bind_type_info, bind_key_values})
     bind(api);
   api.GetModelEditorApi = [] { return &kModelEditorApi; };

@@ -44,6 +44,23 @@ void get_element_count(const Info& info, size_t& out) {
   out = count;
 }
 
+// The handles for sequences, maps and optionals are the type itself under another name.
+template <ONNXType kKind, class Handle>
+void cast_type_info(const OrtTypeInfo& info, const Handle*& out) {
+  out = info.kind == kKind ? reinterpret_cast<const Handle*>(&info) : nullptr;
+}
+
+template <class Handle>
+const OrtTypeInfo& type_behind(const Handle* handle) {
+  check(handle != nullptr, "the type must not be null");
+  return *reinterpret_cast<const OrtTypeInfo*>(handle);
+}
+
+template <class Handle>
+void get_inner_type(const Handle* handle, OrtTypeInfo*& out) {
+  out = new OrtTypeInfo(*type_behind(handle).inner);
+}
+
 }  // namespace
 
 ONNXTensorElementDataType to_api(ElementType type) {
@@ -68,7 +85,19 @@ OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor) {
 
 OrtTypeInfo info_of(const ValueInfo& value) {
   return {static_cast<ONNXType>(value.kind),
-          {to_api(value.type), value.shape.has_value(), value.shape.value_or(std::vector<DeclaredDim>())}};
+          {to_api(value.type), value.shape.has_value(), value.shape.value_or(std::vector<DeclaredDim>())},
+          value.inner ? std::make_shared<const OrtTypeInfo>(info_of(*value.inner)) : nullptr,
+          value.denotation};
+}
+
+OrtTypeInfo type_of(const Tensor& value) {
+  if (value.type != ElementType::Container) return {ONNX_TYPE_TENSOR, info_of(value)};
+  if (value.data == nullptr) return {ONNX_TYPE_UNKNOWN};
+  const std::span<const Tensor> items = Container::of(value).items();
+  const auto holding = [](ElementType type) { return std::make_shared<const OrtTypeInfo>(OrtTypeInfo{ONNX_TYPE_TENSOR, {to_api(type), false, {}}}); };
+  if (Container::of(value).is_map()) return {ONNX_TYPE_MAP, {to_api(items[0].type), false, {}}, holding(items[1].type)};
+  const ElementType type = items.empty() ? ElementType::Undefined : items[0].type;
+  return {ONNX_TYPE_SEQUENCE, {}, type == ElementType::Container ? std::make_shared<const OrtTypeInfo>(type_of(items[0])) : holding(type)};
 }
 
 void bind_type_info(OrtApi& api) {
@@ -76,6 +105,18 @@ void bind_type_info(OrtApi& api) {
   ORTOLAN_BIND(GetOnnxTypeFromTypeInfo, [](const OrtTypeInfo& info, ONNXType& out) { out = info.kind; });
   ORTOLAN_BIND(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& out) {
     out = info.kind == ONNX_TYPE_TENSOR ? &info.tensor : nullptr;
+  });
+
+  ORTOLAN_BIND(CastTypeInfoToSequenceTypeInfo, cast_type_info<ONNX_TYPE_SEQUENCE, OrtSequenceTypeInfo>);
+  ORTOLAN_BIND(CastTypeInfoToMapTypeInfo, cast_type_info<ONNX_TYPE_MAP, OrtMapTypeInfo>);
+  ORTOLAN_BIND(CastTypeInfoToOptionalTypeInfo, cast_type_info<ONNX_TYPE_OPTIONAL, OrtOptionalTypeInfo>);
+  ORTOLAN_BIND(GetSequenceElementType, get_inner_type<OrtSequenceTypeInfo>);
+  ORTOLAN_BIND(GetMapValueType, get_inner_type<OrtMapTypeInfo>);
+  ORTOLAN_BIND(GetOptionalContainedTypeInfo, get_inner_type<OrtOptionalTypeInfo>);
+  ORTOLAN_BIND(GetMapKeyType, [](const OrtMapTypeInfo* map, ONNXTensorElementDataType& out) { out = type_behind(map).tensor.type; });
+  ORTOLAN_BIND(GetDenotationFromTypeInfo, [](const OrtTypeInfo& info, const char*& text, size_t& length) {
+    text = info.denotation.c_str();
+    length = info.denotation.size();
   });
 
   ORTOLAN_BIND(CreateTensorTypeAndShapeInfo, [](Info*& out) { out = new Info(); });

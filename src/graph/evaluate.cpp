@@ -6,16 +6,26 @@
 namespace ortolan::engine {
 namespace {
 
+// For a tensor that is dense in any order.
+Tensor owning_its_text(const Tensor& tensor, Team& team) {
+  if (tensor.type != ElementType::String) return tensor;
+  Tensor result = dense_copy(tensor.view({tensor.count()}, {1}), team);
+  result.shape = tensor.shape;
+  result.strides = tensor.strides;
+  return result;
+}
+
 Tensor copy_as(const Tensor& source, const Shape& shape, const Strides& strides, Team& team) {
   Tensor result = Tensor::allocate(source.type, shape);
   result.strides = strides;
   copy(source, result, team);
-  return result;
+  return owning_its_text(result, team);
 }
 
 }  // namespace
 
 std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team) {
+  if (!node.op->is_repeatable() || node.op->allocates_outputs()) return std::nullopt;
   std::vector<Tensor> inputs(node.inputs.size());
   std::vector<Tensor> outputs(node.outputs.size());
   std::vector<const Tensor*> input_ports;
@@ -59,6 +69,7 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team) {
   Scratch scratch;
   Execution execution{{input_ports, output_ports}, team, scratch};
   node.op->run(execution);
+  for (Tensor& output : outputs) output = owning_its_text(output, team);
   return outputs;
 }
 

@@ -22,6 +22,25 @@ bool Fact::can_have_elements() const {
   return true;
 }
 
+std::string describe_type(const Fact& fact) {
+  return fact.type == ElementType::Container ? to_text(fact.container) : to_text(fact.type);
+}
+
+Fact common_fact(const Fact& a, const Fact& b) {
+  check(a.type == b.type && a.container.holds_the_same_as(b.container), ErrorCode::InvalidGraph,
+        "one value cannot be both {} and {}", describe_type(a), describe_type(b));
+  Fact common = {.type = a.type, .container = a.container};
+  common.container.is_optional |= b.container.is_optional;
+  common.container.admit_rank(b.container.item_rank);
+  if (!a.shape || !b.shape || a.rank() != b.rank()) return common;
+  common.shape.emplace();
+  for (size_t axis = 0; axis < a.rank(); ++axis) {
+    const Dim& dim = (*a.shape)[axis];
+    common.shape->push_back(dim.is_constant() && dim == (*b.shape)[axis] ? dim : Dim::unknown());
+  }
+  return common;
+}
+
 std::optional<Shape> to_constants(const Dims& dims) {
   Shape values;
   for (const Dim& dim : dims) {
@@ -29,6 +48,12 @@ std::optional<Shape> to_constants(const Dims& dims) {
     values.push_back(dim.value());
   }
   return values;
+}
+
+std::optional<Tensor> known_elements(const Fact& fact) {
+  const std::optional<Shape> values = fact.elements ? to_constants(*fact.elements) : std::nullopt;
+  if (!values) return std::nullopt;
+  return make_tensor<int64_t>(fact.type, *to_constants(*fact.shape), *values);
 }
 
 void store_elements(const Dims& elements, const Tensor& to) {

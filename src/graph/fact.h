@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "graph/dim.h"
-#include "tensor/tensor.h"
+#include "tensor/container.h"
 
 namespace ortolan::engine {
 
@@ -17,6 +17,9 @@ struct Fact {
   std::optional<Dims> elements = {};
   const Tensor* data = nullptr;  // a constant, or at run time a value that a shape depends on
 
+  ContainerType container = {};  // known at load only
+  mutable bool was_asked = false;  // a shape rule wanted the `data`
+
   // Keeps a pointer to `tensor`.
   static Fact of(const Tensor& tensor);
 
@@ -25,8 +28,16 @@ struct Fact {
   bool can_have_elements() const;
 };
 
+std::string describe_type(const Fact& fact);
+
+// What holds for a value that may be either. Fails if their types differ.
+Fact common_fact(const Fact& a, const Fact& b);
+
 // Empty unless every entry is a constant.
 std::optional<Shape> to_constants(const Dims& dims);
+
+// The value itself, if all its elements are constants.
+std::optional<Tensor> known_elements(const Fact& fact);
 
 // Writes constant `elements` into a dense tensor.
 void store_elements(const Dims& elements, const Tensor& to);

@@ -18,7 +18,7 @@ std::vector<const Fact*> Node::input_facts() const {
 }
 
 std::optional<double> Value::scalar() const {
-  if (!constant || constant->packed || constant->count() != 1) return std::nullopt;
+  if (!constant || constant->packed || constant->count() != 1 || !kReals.contains(fact.type)) return std::nullopt;
   return to_vector<double>(*constant)[0];
 }
 
@@ -45,7 +45,7 @@ Graph Graph::clone() const {
     if (is_new) entry->second = twin.constant(*value->constant);
     return entry->second;
   };
-  for (const Value* input : inputs_) twins[input] = twin.add_input(input->fact);
+  for (const Value* input : inputs_) twins[input] = twin.add_input_as_is(input->fact);
   for (const Node& node : nodes_) {
     Node& copy = twin.nodes_.emplace_back(node);
     copy.position = std::prev(twin.nodes_.end());
@@ -66,6 +66,15 @@ Graph Graph::clone() const {
 }
 
 Value* Graph::add_input(Fact fact) {
+  for (size_t axis = 0; fact.shape && axis < fact.rank(); ++axis) {
+    if ((*fact.shape)[axis].is_constant()) continue;
+    (*fact.shape)[axis] = Dim::input_symbol(static_cast<int>(symbols.size()));
+    symbols.push_back({inputs_.size(), axis});
+  }
+  return add_input_as_is({.type = fact.type, .shape = std::move(fact.shape), .container = fact.container});
+}
+
+Value* Graph::add_input_as_is(Fact fact) {
   inputs_.push_back(&values_.emplace_back());
   inputs_.back()->fact = std::move(fact);
   return inputs_.back();
@@ -78,9 +87,8 @@ void Graph::add_output(Value* value) {
 
 Value* Graph::constant(Tensor tensor) {
   Value** shared = nullptr;
-  if (tensor.count() <= kLargestSharedConstant && !tensor.packed) {
-    Team alone(1);
-    tensor = dense_copy(tensor, alone);  // it stays in the table after the file is gone
+  if (tensor.count() <= kLargestSharedConstant && !tensor.packed && tensor.type != ElementType::String) {
+    tensor = dense_copy(tensor);  // it stays in the table after the file is gone
     std::string key = format("{}{}", tensor.type, tensor.shape);
     if (tensor.count() > 0) key.append(tensor.as<char>(), tensor.bytes());
     shared = &small_constants_[key];

@@ -77,6 +77,7 @@ class Graph {
   // The copy shares operators and the constants' memory.
   Graph clone() const;
 
+  // Each dimension that is not a constant gets a symbol of its own.
   Value* add_input(Fact fact);
   void add_output(Value* value);
   // Small constants with equal contents become one value.
@@ -102,6 +103,7 @@ class Graph {
   Assumptions assumptions;
 
  private:
+  Value* add_input_as_is(Fact fact);
   void drop_use(Value* value, const Node* user, std::vector<Node*>& orphans);
   void erase_orphans(std::vector<Node*> orphans);
 

@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "base/limits.h"
+
 namespace ortolan::engine {
 namespace {
 
@@ -17,9 +19,13 @@ struct AttributeKey {
   Key operator()(const auto& /*other*/) const { return std::nullopt; }
 };
 
-std::string key_of(const ModelNode& node) {
-  std::string key = format("{}.{}>{}", node.domain, node.op_type, node.outputs.size());
-  for (const std::string& input : node.inputs) key += input.empty() ? '-' : '+';
+// What a lowering adds may depend on the types and ranks of all its inputs.
+std::string key_of(const ModelNode& node, int64_t opset, const std::vector<Value*>& inputs) {
+  std::string key = format("{}.{}{}>{}", node.domain, node.op_type, opset, node.outputs.size());
+  for (const Value* input : inputs) {
+    key += input ? static_cast<char>('A' + static_cast<int>(input->fact.type)) : '-';
+    key += input && input->fact.shape ? static_cast<char>('0' + input->fact.rank()) : '-';
+  }
   for (const std::string& output : node.outputs) key += output.empty() ? '-' : '=';
   for (const auto& [name, value] : node.attributes) {
     const auto text = std::visit(AttributeKey(), value);
@@ -31,13 +37,46 @@ std::string key_of(const ModelNode& node) {
 
 }  // namespace
 
-Lowering::Lowering(Graph& graph, const ModelNode& source, int64_t opset, std::shared_ptr<const Origin> origin,
+Lowering::Lowering(Graph& graph, Scope& scope, const ModelNode& source, int64_t opset, Origins origins,
                    std::vector<Value*> inputs)
-    : Builder(graph, nullptr, {std::move(origin)}),
+    : Builder(graph, nullptr, std::move(origins)),
+      scope(scope),
       source_(source),
       opset_(opset),
       inputs_(std::move(inputs)),
-      key_(key_of(source)) {}
+      key_(key_of(source, opset, inputs_)) {
+  for (const Value* input : inputs_) stated_types_.push_back(input ? input->fact.type : ElementType::Undefined);
+}
+
+void Lowering::widen_inputs(FunctionRef<Value*(Value*)> widen) {
+  for (Value*& input : inputs_) {
+    if (input && kHalfFloats.contains(input->fact.type)) input = widen(input);
+  }
+}
+
+ElementType Lowering::result_type(size_t output) const {
+  if (const auto found = result_types_.find(output); found != result_types_.end()) return found->second;
+  const ElementType type = results[output]->fact.type;
+  const bool was_widened = !inputs_.empty() && inputs_[0] && inputs_[0]->fact.type != stated_types_[0];
+  return was_widened && type == ElementType::Float ? stated_types_[0] : type;
+}
+
+std::vector<Value*> Lowering::emit_all(std::string_view op_type, const Arguments& inputs, size_t outputs,
+                                       Attributes attributes) {
+  std::vector<Value*> values;
+  ElementType type = ElementType::Float;
+  for (const Argument& input : inputs) {
+    if (const auto* number = std::get_if<double>(&input.content)) {
+      values.push_back(scalar(type, *number));
+    } else if (const auto* list = std::get_if<Shape>(&input.content)) {
+      values.push_back(integers(*list));
+    } else if (values.emplace_back(std::get<Value*>(input.content)) != nullptr) {
+      type = values.back()->fact.type;
+    }
+  }
+  const ModelNode part = {{}, {}, std::string(op_type), {}, std::vector<std::string>(outputs, "y"), std::move(attributes)};
+  return scope.emit(*this, part, std::move(values));
+}
 
 Value* Lowering::integers_from(std::string_view attribute, size_t index) const {
   return find_any(attribute) != nullptr ? integers(list(attribute)) : input(index);
@@ -58,6 +97,18 @@ Shape Lowering::list(std::string_view attribute) const {
   return found ? Shape(found->begin(), found->end()) : Shape();
 }
 
+int64_t Lowering::count(std::string_view attribute, std::optional<int64_t> fallback) const {
+  const int64_t value = fallback ? integer(attribute, *fallback) : get<int64_t>(attribute);
+  check(value >= 1 && value <= limits::kWindowAttribute, ErrorCode::InvalidGraph, "{} is {}, but must be from 1 to {}",
+        attribute, value, limits::kWindowAttribute);
+  return value;
+}
+
+ElementType Lowering::element_type(std::string_view attribute, ElementType fallback) const {
+  const int64_t number = integer(attribute, 0);
+  return number == 0 ? fallback : element_type_from(number);
+}
+
 size_t Lowering::choice(std::string_view attribute, std::initializer_list<std::string_view> choices) const {
   const auto* found = find<std::string>(attribute);
   if (found == nullptr || found->empty()) return 0;
@@ -71,7 +122,7 @@ Node& Lowering::add_node(OperatorPtr op, std::vector<Value*> inputs, size_t outp
   is_adding = true;
   Node& node = Builder::add_node(std::move(op), std::move(inputs), output_count);
   is_adding = false;
-  if (!key_.empty()) node.key = format("{}{}/{}", key_, added_++, node.op->name());
+  if (!key_.empty() && node.op->is_repeatable()) node.key = format("{}{}/{}", key_, added_++, node.op->name());
   return node;
 }
 
@@ -81,12 +132,10 @@ const Attribute* Lowering::find_any(std::string_view attribute) const {
 }
 
 void Lowering::wrong_kind(std::string_view attribute, const Attribute& found, const Attribute& wanted) {
-  if (const auto* unreadable = std::get_if<Unreadable>(&found))
-    fail(ErrorCode::NotImplemented, "the attribute {}: {}", attribute, unreadable->reason);
   constexpr std::array<std::string_view, std::variant_size_v<Attribute>> kKinds = {
-      "",         "an integer",         "a float",          "a string",
+      "of an unknown kind", "an integer",         "a float",          "a string",
       "a tensor", "a list of integers", "a list of floats", "a list of strings",
-      "a graph"};
+      "a graph", "a type", "a reference outside a function"};
   fail(ErrorCode::InvalidGraph, "the attribute {} is {}, but must be {}", attribute, kKinds[found.index()],
        kKinds[wanted.index()]);
 }

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -20,21 +21,29 @@ struct ValueInfo {
   // Numbered as the C API's ONNXType.
   enum Kind { kUnknown, kTensor, kSequence, kMap, kOpaque, kSparseTensor, kOptional };
 
-  std::string name;
+  std::string name = {};
   Kind kind = kUnknown;
   ElementType type = ElementType::Undefined;
-  std::optional<std::vector<DeclaredDim>> shape;
+  std::optional<std::vector<DeclaredDim>> shape = {};
+  // What a sequence, a map or an optional holds. A map's `type` is that of its keys.
+  std::shared_ptr<const ValueInfo> inner = {};
+  std::string denotation = {};
 };
 
-// A tensor that we cannot hold is kept as the reason, so that a model's unsupported operators are reported first.
-struct Unreadable {
-  std::string reason;
+// An attribute of a kind that no operator takes.
+struct Unreadable {};
+
+// In a function's body, stands for an attribute of the call.
+struct AttributeReference {
+  std::string name;
 };
 
 struct ModelGraph;
 
 using Attribute = std::variant<Unreadable, int64_t, float, std::string, Tensor, std::vector<int64_t>,
-                               std::vector<float>, std::vector<std::string>, std::shared_ptr<const ModelGraph>>;
+                               std::vector<float>, std::vector<std::string>, std::shared_ptr<const ModelGraph>, ValueInfo, AttributeReference>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+using Opsets = std::map<std::string, int64_t, std::less<>>;
 
 struct ModelNode {
   std::string name;
@@ -42,12 +51,13 @@ struct ModelNode {
   std::string op_type;
   std::vector<std::string> inputs;  // an empty name is an omitted input
   std::vector<std::string> outputs;
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
+  std::string overload = {};
 };
 
 struct Initializer {
   std::string name;
-  std::variant<Unreadable, Tensor> value;
+  Tensor value;
 };
 
 struct ModelGraph {
@@ -57,6 +67,15 @@ struct ModelGraph {
   std::vector<Initializer> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+};
+
+struct ModelFunction {
+  // The domain, the name and the overload.
+  using Key = std::tuple<std::string, std::string, std::string>;
+
+  ModelGraph body;
+  Opsets opsets;
+  Attributes defaults;
 };
 
 struct Metadata {
@@ -71,9 +90,10 @@ struct Metadata {
 
 struct Model {
   int64_t ir_version = 0;
-  std::map<std::string, int64_t> opsets;
+  Opsets opsets;
   Metadata metadata;
   ModelGraph graph;
+  std::map<ModelFunction::Key, ModelFunction> functions;
 };
 
 inline std::string to_text(const DeclaredDim& dim) {

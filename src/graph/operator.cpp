@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kLongestList = 1 << 20;
 
 const Tensor* readable_list(const Fact& fact) {
+  fact.was_asked = true;
   if (fact.data == nullptr || fact.data->packed) return nullptr;
   check(fact.data->count() <= kLongestList, "expected a list of at most {} numbers, but got {}", kLongestList,
         fact.data->count());
@@ -39,7 +40,7 @@ std::optional<std::vector<double>> Inference::numbers(size_t input) const {
 
 void Inference::expect_type(size_t input, TypeSet allowed) const {
   if (!has(input)) return;
-  check(allowed.contains(in(input).type), ErrorCode::NotImplemented, "input {} has the type {}, but must be {}", input,
+  check(allowed.contains(in(input).type), ErrorCode::InvalidGraph, "input {} has the type {}, but must be {}", input,
         in(input).type, allowed);
 }
 
@@ -55,6 +56,17 @@ void Inference::expect_rank(size_t input, size_t least, size_t most) const {
                             : most >= limits::kRank ? format("at least {}", least)
                                                     : format("{} to {}", least, most);
   fail(ErrorCode::InvalidArgument, "input {} has the shape {}, but its rank must be {}", input, shape(input), ranks);
+}
+
+void Inference::expect_shape(size_t input, const Dims& wanted) const {
+  if (!has(input)) return;
+  check(std::ranges::equal(shape(input), wanted, std::not_fn(differ)), "input {} has the shape {}, but must have {}",
+        input, shape(input), wanted);
+}
+
+void Inference::expect_scalar(size_t input) const {
+  if (!has(input)) return;
+  check(!differ(product(shape(input)), 1), "input {} has the shape {}, but must be a scalar", input, shape(input));
 }
 
 void Arrangement::require_dense(size_t input) {
@@ -82,10 +94,28 @@ void Arrangement::view(Strides strides, int64_t offset) {
 
 Tensor& Execution::allocate_output(size_t output, const Shape& shape) const {
   Tensor& tensor = out(output);
+  if (tensor.owner.use_count() == 1 && tensor.shape == shape) return tensor;  // left from the run before
   tensor = Tensor::borrow(tensor.type, shape, nullptr);
   tensor.owner = scratch.allocator ? scratch.allocator->allocate(tensor.bytes()) : allocate_recycled(tensor.bytes());
   tensor.data = tensor.owner.get();
   return tensor;
+}
+
+int64_t Execution::integer(size_t input) const {
+  int64_t value = 0;
+  widen(in(input).type, in(input).data, 1, 1, &value);
+  return value;
+}
+
+double Execution::number(size_t input) const {
+  double value = 0;
+  widen(in(input).type, in(input).data, 1, 1, &value);
+  return value;
+}
+
+void Execution::check_not_stopped() const {
+  check(!stop || !stop->load(std::memory_order_relaxed), ErrorCode::Failed,
+        "the run was stopped, because its terminate flag is set");
 }
 
 void Operator::infer_types(Inference& node) const {
@@ -97,7 +127,10 @@ void Operator::arrange(Arrangement& node) const {
 }
 
 void apply_shape_rule(const Operator& op, Inference& node) {
-  for (Fact* output : node.outputs) *output = {.type = output->type};
+  for (Fact* output : node.outputs) {
+    *output = {.type = output->type, .container = output->container};
+    if (output->type == ElementType::Container) output->shape.emplace();
+  }
   if (std::ranges::any_of(node.inputs, [](const Fact* input) { return input && !input->shape; })) return;
   op.infer_shapes(node);
   for (Fact* output : node.outputs) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -40,6 +41,10 @@ struct Inference : Ports<Fact> {
   void expect_type(size_t input, TypeSet allowed) const;
   void expect_same_type(size_t input, size_t other) const;
   void expect_rank(size_t input, size_t least, size_t most) const;
+  // Unknown dimensions match any size.
+  void expect_shape(size_t input, const Dims& wanted) const;
+  // One element, of any rank.
+  void expect_scalar(size_t input) const;
 };
 
 // Where the elements lie. Outputs arrive with their shapes, and with row-major strides that the operator may replace by
@@ -74,13 +79,21 @@ struct Arrangement : Ports<Tensor> {
 struct Execution : Ports<Tensor> {
   Team& team;
   Scratch& scratch;
+  // For steps that may take without end.
+  const std::atomic<bool>* stop = nullptr;
 
   // For the profile: the floating-point operations performed, and how.
   double operations = 0;
   std::string_view method = {};
 
-  // For an output whose shape the rule could not tell even from the inputs' values.
+  // For an AllocatingOperator.
   Tensor& allocate_output(size_t output, const Shape& shape) const;
+
+  // The first element of an input.
+  int64_t integer(size_t input) const;
+  double number(size_t input) const;
+
+  void check_not_stopped() const;
 };
 
 // A constant input in the form that a kernel reads. Packings of one constant with the same `form` are shared.
@@ -115,6 +128,10 @@ class Operator {
 
   virtual std::optional<Packing> packing(const Inference& /*node*/) const { return std::nullopt; }
 
+  // Whether the same inputs always give the same outputs. If not, it is neither folded nor merged with a twin.
+  virtual bool is_repeatable() const { return true; }
+  virtual bool allocates_outputs() const { return false; }
+
  private:
   std::string_view name_;
 };
@@ -128,6 +145,14 @@ class ViewOperator : public Operator {
 
   void arrange(Arrangement& node) const override = 0;
   void run(Execution& /*node*/) const final {}
+};
+
+// An operator that learns its outputs' shapes only by running. It gives each a dense tensor with an owner.
+class AllocatingOperator : public Operator {
+ public:
+  using Operator::Operator;
+
+  bool allocates_outputs() const final { return true; }
 };
 
 // Runs the shape rule after forgetting what the outputs held, and drops elements that an output cannot carry.

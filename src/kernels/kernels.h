@@ -53,6 +53,20 @@ struct Product {
   const float* zeros = nullptr;
 };
 
+// c = a * b, wrapping around, for one panel of up to 2 * lanes columns. Strides count elements.
+struct IntegerProduct {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const int16_t* a;
+  int64_t a_stride;
+  const int16_t* b;  // [depth / 2, rounded up][2 * lanes][2], padded with zeros
+  int32_t* c;
+  int64_t c_stride;
+};
+
+enum class Storage { Float16, BFloat16, Int8, Uint8, Int16, Int32 };
+
 // One row of a sliding window over channels-last pixels. Column j, counted from the first tap of the first output
 // pixel, exists if first <= j < end, and lies at source + (j - first) * step.
 struct WindowRow {
@@ -106,6 +120,11 @@ struct Kernels {
   int panel_width;  // columns per packed panel
 
   void (*multiply)(const Product&);
+  void (*multiply_integers)(const IntegerProduct&);
+
+  // Floats round to nearest. Integers truncate to int32, where anything out of range is the lowest value, and then wrap.
+  void (*to_floats)(Storage, const void* source, int64_t count, float* out);
+  void (*from_floats)(Storage, const float* source, int64_t count, void* out);
 
   // Writes panels of `panel_width` columns, each row-major, the last one padded with zeros to whole vectors: in all,
   // depth * round_up(columns, lanes) floats. The source need not be aligned.

@@ -27,21 +27,37 @@ void read_tensor_type(std::string_view bytes, ValueInfo& info) {
   }
 }
 
-ValueInfo read_value_info(std::string_view bytes) {
+ValueInfo read_type(std::string_view bytes, int depth = 0) {
+  check(depth <= limits::kNesting, ErrorCode::InvalidGraph, "types are nested past the limit of {}", limits::kNesting);
   constexpr std::pair<uint32_t, ValueInfo::Kind> kKinds[] = {{1, ValueInfo::kTensor},       {4, ValueInfo::kSequence},
                                                              {5, ValueInfo::kMap},          {7, ValueInfo::kOpaque},
                                                              {8, ValueInfo::kSparseTensor}, {9, ValueInfo::kOptional}};
   ValueInfo info;
-  std::string_view type;
-  for (Message m(bytes); m.next();) m.read(1, info.name) || m.read(2, type);
-  for (Message m(type); m.next();) {
+  std::string_view part;
+  for (Message m(bytes); m.next();) {
+    m.read(6, info.denotation);
     for (const auto& [field, kind] : kKinds) {
-      std::string_view part;
-      if (!m.read(field, part)) continue;
-      info.kind = kind;
-      if (kind == ValueInfo::kTensor) read_tensor_type(part, info);
+      if (m.read(field, part)) info.kind = kind;
     }
   }
+  if (info.kind == ValueInfo::kTensor || info.kind == ValueInfo::kSparseTensor) {
+    read_tensor_type(part, info);
+  } else if (info.kind != ValueInfo::kUnknown && info.kind != ValueInfo::kOpaque) {
+    std::string_view inner;
+    int64_t key = 0;
+    for (Message m(part); m.next();) m.read(1, key) || m.read(info.kind == ValueInfo::kMap ? 2 : 1, inner);
+    if (key != 0) info.type = element_type_from(key);
+    info.inner = std::make_shared<const ValueInfo>(read_type(inner, depth + 1));
+  }
+  return info;
+}
+
+ValueInfo read_value_info(std::string_view bytes) {
+  std::string name;
+  std::string_view type;
+  for (Message m(bytes); m.next();) m.read(1, name) || m.read(2, type);
+  ValueInfo info = read_type(type);
+  info.name = std::move(name);
   return info;
 }
 
@@ -56,7 +72,8 @@ class ModelReader {
     std::string_view part;
     for (Message m(bytes); m.next();) {
       if (m.read(7, part)) graph = part;
-      if (m.read(8, part)) read_opset(part, model);
+      if (m.read(8, part)) read_opset(part, model.opsets);
+      if (m.read(25, part)) model.functions.insert(read_function(part));
       if (m.read(14, part)) metadata.custom.insert(read_entry(part));
       m.read(1, model.ir_version) || m.read(2, metadata.producer) || m.read(4, metadata.domain) ||
           m.read(5, metadata.version) || m.read(6, metadata.description);
@@ -72,11 +89,29 @@ class ModelReader {
   }
 
  private:
-  static void read_opset(std::string_view bytes, Model& model) {
+  static void read_opset(std::string_view bytes, Opsets& opsets) {
     std::string domain;
     int64_t version = 0;
     for (Message m(bytes); m.next();) m.read(1, domain) || m.read(2, version);
-    model.opsets[canonical_domain(domain)] = version;
+    opsets[canonical_domain(domain)] = version;
+  }
+
+  std::pair<ModelFunction::Key, ModelFunction> read_function(std::string_view bytes) {
+    ModelFunction function;
+    ModelGraph& body = function.body;
+    std::string domain;
+    std::string overload;
+    std::string_view part;
+    for (Message m(bytes); m.next();) {
+      if (m.read(4, part)) body.inputs.push_back({.name = std::string(part)});
+      if (m.read(5, part)) body.outputs.push_back({.name = std::string(part)});
+      if (m.read(7, part)) body.nodes.push_back(read_node(part, 0));
+      if (m.read(9, part)) read_opset(part, function.opsets);
+      if (m.read(11, part)) read_attribute(part, 0, function.defaults);
+      m.read(1, body.name) || m.read(10, domain) || m.read(13, overload);
+    }
+    ModelFunction::Key key = {canonical_domain(domain), body.name, overload};
+    return {std::move(key), std::move(function)};
   }
 
   ModelGraph read_graph(std::string_view bytes, int depth) {
@@ -89,7 +124,7 @@ class ModelReader {
       if (m.read(5, part)) graph.initializers.push_back(tensors_.read(part));
       if (m.read(11, part)) graph.inputs.push_back(read_value_info(part));
       if (m.read(12, part)) graph.outputs.push_back(read_value_info(part));
-      check(!m.read(15, part), ErrorCode::NotImplemented, "sparse initializers are not supported");
+      if (m.read(15, part)) graph.initializers.push_back(tensors_.read_sparse(part));
       m.read(2, graph.name) || m.read(10, graph.description);
     }
     return graph;
@@ -99,16 +134,17 @@ class ModelReader {
     ModelNode node;
     std::string_view part;
     for (Message m(bytes); m.next();) {
-      if (m.read(5, part)) read_attribute(part, depth, node);
+      if (m.read(5, part)) read_attribute(part, depth, node.attributes);
       m.read(1, node.inputs) || m.read(2, node.outputs) || m.read(3, node.name) || m.read(4, node.op_type) ||
-          m.read(7, node.domain);
+          m.read(7, node.domain) || m.read(8, node.overload);
     }
     node.domain = canonical_domain(std::move(node.domain));
     return node;
   }
 
-  void read_attribute(std::string_view bytes, int depth, ModelNode& node) {
+  void read_attribute(std::string_view bytes, int depth, Attributes& attributes) {
     std::string name;
+    std::string reference;
     int64_t stated_kind = 0;
     // The oldest files state no kind, and only the field that is there tells it.
     int64_t seen_kind = 0;
@@ -122,21 +158,25 @@ class ModelReader {
       const bool kinds[] = {m.read(2, number), m.read(3, integer), m.read(4, part),     m.read(5, part),
                             m.read(6, part),   m.read(7, numbers), m.read(8, integers), m.read(9, texts)};
       if (const bool* seen = std::ranges::find(kinds, true); seen != std::end(kinds)) seen_kind = seen - kinds + 1;
-      m.read(1, name) || m.read(20, stated_kind);
+      m.read(1, name) || m.read(14, part) || m.read(20, stated_kind) || m.read(21, reference) || m.read(22, part);
     }
-    Attribute& value = node.attributes[name];
+    Attribute& value = attributes[name];
+    if (!reference.empty()) {
+      value = AttributeReference{reference};
+      return;
+    }
     switch (stated_kind != 0 ? stated_kind : seen_kind) {
       case 1: value = number; break;
       case 2: value = integer; break;
       case 3: value = std::string(part); break;
-      case 4:
-        value = std::visit([](auto tensor) { return Attribute(std::move(tensor)); }, tensors_.read(part).value);
-        break;
+      case 4: value = tensors_.read(part).value; break;
       case 5: value = std::make_shared<const ModelGraph>(read_graph(part, depth + 1)); break;
       case 6: value = std::move(numbers); break;
       case 7: value = std::move(integers); break;
       case 8: value = std::move(texts); break;
-      default: value = Unreadable{format("attributes of kind {} are not supported", stated_kind)};
+      case 11: value = tensors_.read_sparse(part).value; break;
+      case 13: value = read_type(part); break;
+      default: value = Unreadable{};
     }
   }
 

@@ -4,7 +4,12 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "onnx/wire.h"
+#include "tensor/bit_packing.h"
+#include "tensor/copy.h"
+#include "tensor/strings.h"
+#include "tensor/widen.h"
 
 namespace ortolan::engine {
 namespace {
@@ -26,15 +31,19 @@ bool is_within(const fs::path& folder, const fs::path& file) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
-// Typed fields hold each element in the low bytes of a wider number.
+void check_listed(const Tensor& described, int64_t needed, size_t listed) {
+  check(std::cmp_equal(needed, listed), "its shape {} needs {} values, but it has {}", described.shape, needed, listed);
+}
+
+// Each number of a typed field holds, in its low bytes, an element, half a complex one, or a byte of 2- or 4-bit ones.
 template <class T>
 Tensor from_listed(const Tensor& described, const std::vector<T>& values) {
-  check(std::ssize(values) == described.count(), "its shape {} needs {} values, but it has {}", described.shape,
-        described.count(), values.size());
+  const bool is_packed = element_bits(described.type) <= 4;
+  const int64_t size = std::min<int64_t>(element_size(described.type), sizeof(T));
+  check_listed(described, is_packed ? stored_bytes(described) : described.bytes() / size, values.size());
   Tensor tensor = Tensor::allocate(described.type, described.shape);
-  const int64_t size = element_size(tensor.type);
   for (int64_t i = 0; i < std::ssize(values); ++i) std::memcpy(tensor.data + i * size, &values[i], size);
-  return tensor;
+  return is_packed ? unpack_bits(tensor) : tensor;
 }
 
 }  // namespace
@@ -47,6 +56,7 @@ struct TensorReader::Fields {
   std::vector<float> floats;
   std::vector<double> doubles;
   std::vector<int64_t> integers;
+  std::vector<std::string> texts;
   std::map<std::string, std::string> external;
 };
 
@@ -57,24 +67,56 @@ Initializer TensorReader::read(std::string_view bytes) {
   for (Message m(bytes); m.next();) {
     if (m.read(9, part)) f.raw = part;
     if (m.read(13, part)) f.external.insert(read_entry(part));
-    m.read(1, f.dims) || m.read(2, f.type) || m.read(4, f.floats) || m.read(5, f.integers) || m.read(7, f.integers) ||
+    m.read(1, f.dims) || m.read(2, f.type) || m.read(4, f.floats) || m.read(5, f.integers) || m.read(6, f.texts) || m.read(7, f.integers) ||
         m.read(8, result.name) || m.read(10, f.doubles) || m.read(11, f.integers) || m.read(14, f.location);
   }
   try {
-    if (const ElementType type = element_type_from(f.type); kTensorTypes.contains(type)) {
-      result.value = tensor_from(f);
-    } else {
-      result.value = Unreadable{format("tensors of type {} are not supported", type)};
-    }
+    result.value = tensor_from(f);
   } catch (const Error& error) {
     throw error.within(format("tensor {}", quote(result.name)));
   }
   return result;
 }
 
+Initializer TensorReader::read_sparse(std::string_view bytes) {
+  std::string_view values_part;
+  std::string_view indices_part;
+  std::vector<int64_t> dims;
+  for (Message m(bytes); m.next();) m.read(1, values_part) || m.read(2, indices_part) || m.read(3, dims);
+  auto [name, values] = read(values_part);
+  try {
+    Tensor dense = Tensor::borrow(values.type, Shape(dims.begin(), dims.end()), nullptr);
+    check(dense.bytes() <= limits::kSparseBytes, "the shape {} is past the limit of {} bytes", dims, limits::kSparseBytes);
+    const Tensor indices = indices_part.empty() ? integer_tensor({}) : read(indices_part).value;
+    // An index is either a position in row-major order, or a row of coordinates.
+    const Shape bounds = indices.rank() == 2 ? dense.shape : Shape{dense.count()};
+    check(kIntegers.contains(indices.type) && indices.count() == values.count() * std::ssize(bounds),
+          "indices of the shape {} do not fit {} values", indices.shape, values.count());
+    const std::vector<int64_t> coordinates = to_vector<int64_t>(indices);
+    dense = Tensor::zeros(dense.type, dense.shape);
+    const int64_t size = element_size(dense.type);
+    auto next = coordinates.begin();
+    for (int64_t i = 0; i < values.count(); ++i) {
+      int64_t position = 0;
+      for (const int64_t bound : bounds) {
+        check(*next >= 0 && *next < bound, "the index {} is out of range for the shape {}", *next, dims);
+        position = position * bound + *next++;
+      }
+      std::memcpy(dense.data + position * size, values.data + i * size, size);
+    }
+    return {name, dense.type == ElementType::String ? dense_copy(dense) : dense};
+  } catch (const Error& error) {
+    throw error.within(format("sparse tensor {}", quote(name)));
+  }
+}
+
 Tensor TensorReader::tensor_from(const Fields& fields) {
   Tensor tensor =
       Tensor::borrow(element_type_from(fields.type), Shape(fields.dims.begin(), fields.dims.end()), nullptr);
+  if (tensor.type == ElementType::String) {
+    check_listed(tensor, tensor.count(), fields.texts.size());
+    return string_tensor(tensor.shape, fields.texts);
+  }
   std::string_view bytes;
   if (fields.location == 1) {
     check(fields.external.contains("location"), "its external data has no location");
@@ -82,7 +124,7 @@ Tensor TensorReader::tensor_from(const Fields& fields) {
     const MappedFile& file = external_file(location);
     const size_t offset = parse_size(fields.external, "offset", 0);
     const size_t stated = parse_size(fields.external, "length", 0);
-    const size_t length = stated == 0 ? tensor.bytes() : stated;
+    const size_t length = stated == 0 ? stored_bytes(tensor) : stated;
     check(offset <= file.size && length <= file.size - offset,
           "it needs {} bytes at offset {} of {}, but that file has only {}: is it truncated?", length, offset,
           quote(location), file.size);
@@ -91,16 +133,16 @@ Tensor TensorReader::tensor_from(const Fields& fields) {
   } else if (fields.raw) {
     bytes = *fields.raw;
     tensor.owner = model_bytes_;
-  } else if (tensor.type == ElementType::Float) {
+  } else if (tensor.type == ElementType::Float || tensor.type == ElementType::Complex64) {
     return from_listed(tensor, fields.floats);
   } else {
-    return tensor.type == ElementType::Double ? from_listed(tensor, fields.doubles)
+    return tensor.type == ElementType::Double || tensor.type == ElementType::Complex128 ? from_listed(tensor, fields.doubles)
                                               : from_listed(tensor, fields.integers);
   }
-  check(std::ssize(bytes) == tensor.bytes(), "{} of the shape {} needs {} bytes, but it has {}", tensor.type,
-        tensor.shape, tensor.bytes(), bytes.size());
+  check(std::ssize(bytes) == stored_bytes(tensor), "{} of the shape {} needs {} bytes, but it has {}", tensor.type,
+        tensor.shape, stored_bytes(tensor), bytes.size());
   tensor.data = reinterpret_cast<std::byte*>(const_cast<char*>(bytes.data()));
-  return tensor;
+  return is_bit_packed(tensor.type) ? unpack_bits(tensor) : tensor;
 }
 
 const MappedFile& TensorReader::external_file(const std::string& location) {

@@ -17,6 +17,8 @@ class TensorReader {
       : model_bytes_(std::move(model_bytes)), model_path_(std::move(model_path)) {}
 
   Initializer read(std::string_view bytes);
+  // Spells out the zeros of a SparseTensorProto.
+  Initializer read_sparse(std::string_view bytes);
 
  private:
   struct Fields;

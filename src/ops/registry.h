@@ -7,25 +7,17 @@
 namespace ortolan::engine {
 
 using OperatorEntries = std::span<const OperatorEntry>;
+// The operators of one source file in one domain. Nothing registers itself, so loading the library runs no code.
+using OperatorFamily = OperatorEntries (*)();
 
-// One list per source file. Nothing registers itself, so loading the library runs no code.
-OperatorEntries along_axis_operators();
-OperatorEntries cast_operators();
-OperatorEntries concat_operators();
-OperatorEntries conv_operators();
-OperatorEntries conv_transpose_operators();
-OperatorEntries elementwise_operators();
-OperatorEntries generator_operators();
-OperatorEntries indexing_operators();
-OperatorEntries matmul_operators();
-OperatorEntries norm_operators();
-OperatorEntries pad_operators();
-OperatorEntries pool_operators();
-OperatorEntries reduce_operators();
-OperatorEntries reshape_operators();
-OperatorEntries resize_operators();
-OperatorEntries slice_operators();
-OperatorEntries softmax_operators();
+struct Domain {
+  std::string_view name;
+  int64_t newest_opset;
+  std::span<const OperatorFamily> families;
+};
+
+// The default domain comes first.
+extern const Domain kDomains[4];
 
 // Null for an operator that we do not run.
 const OperatorEntry* find_operator(std::string_view domain, std::string_view op_type);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "graph/graph.h"
 
 // Passes that change weights come first and rest on no assumption, so that the general and the specialized program can
@@ -12,8 +14,11 @@ void simplify(Graph& graph, Team& team);
 // Moves per-channel arithmetic after a convolution, and zero padding before one, into the convolution.
 void fold_into_convolutions(Graph& graph, Team& team);
 
+// What has become of the weights in a model's bytes, by their place, layout and form. Subgraphs share weights.
+using SettledWeights = std::map<std::string, Tensor>;
+
 // Packs the constants that operators want packed, and copies the others out of the model's bytes.
-void settle_constants(Graph& graph, Team& team);
+void settle_constants(Graph& graph, Team& team, SettledWeights& settled);
 
 // Recognizes activations, norms and attention, however they are spelled.
 void rewrite_activations(Graph& graph);

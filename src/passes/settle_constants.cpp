@@ -15,6 +15,13 @@ struct Move {
   std::function<void(const Tensor&, std::byte*)> pack;  // empty for a plain copy
   std::vector<std::pair<Node*, size_t>> uses = {};
   Value* whole_value = nullptr;
+  std::string form = {};
+
+  // Empty unless the source lies in the model's bytes, whose addresses stay unique for the whole load.
+  std::string identity() const {
+    if (source.owner && !is_mapped_file(source.owner)) return {};
+    return format("{}{}{}{}{}", reinterpret_cast<uintptr_t>(source.data), source.type, source.shape, source.strides, form);
+  }
 };
 
 // A copy keeps repetitions as strides of zero.
@@ -32,7 +39,7 @@ std::vector<Move> plan_moves(Graph& graph) {
     if (value == nullptr || !value->constant || value->constant->packed) return;
     const Tensor& tensor = *value->constant;
     const Tensor part = distinct_part(tensor);
-    const bool is_settled = tensor.owner && !is_mapped_file(tensor.owner) && part.is_dense();
+    const bool is_settled = tensor.type == ElementType::String || (tensor.owner && !is_mapped_file(tensor.owner) && part.is_dense());
     if (is_settled || !planned.try_emplace({value, ""}, moves.size()).second) return;
     moves.push_back({part, Tensor::borrow(part.type, part.shape, nullptr), part.bytes(), {}, {}, value});
   };
@@ -51,6 +58,7 @@ std::vector<Move> plan_moves(Graph& graph) {
       moves.push_back(
           {*source, Tensor::borrow(source->type, source->shape, nullptr), packing->bytes, std::move(packing->write)});
       moves.back().result.packed = std::move(packing->state);
+      moves.back().form = packing->form;
     }
     moves[entry->second].uses.emplace_back(node, packing->input);
   }
@@ -72,6 +80,7 @@ void carry_out(const Move& move) {
   }
   constexpr int64_t kPieceBytes = 4 << 20;
   Team alone(1);
+  if (move.source.rank() == 0) return copy(move.source, move.result, alone);
   const int64_t pieces = std::min(move.bytes / kPieceBytes + 1, move.source.shape[0]);
   for (int64_t piece = 0; piece < pieces; ++piece) {
     const Range rows = part_of(move.source.shape[0], pieces, piece);
@@ -81,10 +90,26 @@ void carry_out(const Move& move) {
   }
 }
 
+void adopt(Graph& graph, const Move& move, const Tensor& result) {
+  if (move.whole_value) {
+    Tensor& constant = *move.whole_value->constant;
+    constant = result.broadcast_to(constant.shape);
+    constant.owner = result.owner;
+  } else {
+    Value* packed = graph.constant(result);
+    for (const auto& [node, input] : move.uses) graph.set_input(*node, input, packed);
+  }
+}
+
 }  // namespace
 
-void settle_constants(Graph& graph, Team& team) {
+void settle_constants(Graph& graph, Team& team, SettledWeights& settled) {
   std::vector<Move> moves = plan_moves(graph);
+  std::erase_if(moves, [&](const Move& move) {
+    const auto done = settled.find(move.identity());
+    if (done != settled.end()) adopt(graph, move, done->second);
+    return done != settled.end();
+  });
   // One block, on huge pages. Packed weights follow each other in order of use, so prefetching runs on from one into
   // the next.
   std::ranges::stable_partition(moves, [](const Move& move) { return move.pack != nullptr; });
@@ -99,15 +124,9 @@ void settle_constants(Graph& graph, Team& team) {
   team.for_ranges(std::ssize(moves), total / std::max<int64_t>(std::ssize(moves), 1) / 8, [&](Range range, int) {
     for (int64_t i = range.begin; i < range.end; ++i) carry_out(moves[i]);
   });
-  for (Move& move : moves) {
-    if (move.whole_value) {
-      Tensor& constant = *move.whole_value->constant;
-      constant = move.result.broadcast_to(constant.shape);
-      constant.owner = block;
-    } else {
-      Value* packed = graph.constant(std::move(move.result));
-      for (const auto& [node, input] : move.uses) graph.set_input(*node, input, packed);
-    }
+  for (const Move& move : moves) {
+    if (std::string identity = move.identity(); !identity.empty()) settled[std::move(identity)] = move.result;
+    adopt(graph, move, move.result);
   }
 }
 

@@ -5,9 +5,14 @@
 
 namespace ortolan::engine {
 
-void Arena::reset() {
-  free_.clear();
-  open_block_ = 0;
+void Arena::save(State& state) const {
+  state.free = free_;
+  state.open_block = open_block_;
+}
+
+void Arena::restore(const State& state) {
+  free_ = state.free;
+  open_block_ = state.open_block;
   open_size_ = 0;
 }
 

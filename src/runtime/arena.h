@@ -18,8 +18,15 @@ class Arena {
     Range bytes;
   };
 
-  // Forgets every place, and keeps the memory.
-  void reset();
+  // What is free between two parts.
+  struct State {
+    std::vector<Place> free;
+    size_t open_block = 0;
+  };
+
+  void save(State& state) const;
+  // Forgets the places taken since, and keeps the memory.
+  void restore(const State& state);
 
   Place take(int64_t bytes);
   void give_back(const Place& place);

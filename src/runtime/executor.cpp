@@ -21,21 +21,18 @@ class Executor::Workspace {
   }
 
   bool run(const RunRequest& request) {
-    const bool is_planned = plan_.is_reusable_for(request.inputs, request.wanted);
-    if (!is_planned) {
+    if (!plan_.fits(request.inputs, request.wanted)) {
       if (!executor_.program_.accepts(request.inputs)) return false;
       if (const auto missing = plan_.start(request.inputs, request.wanted)) {
         fail(ErrorCode::InvalidArgument, "the input {} is missing", quote(executor_.names_.inputs[*missing]));
       }
     }
-    check_not_stopped(request);
+    Execution{{}, executor_.team_, scratch_, request.stop}.check_not_stopped();
     results_.resize(request.wanted.size());
-    do {
-      if (!is_planned) plan_.extend();
-      plan_.bind(request.inputs,
-                 [&](size_t wanted, const Tensor& like) { return make_result(request, wanted, like).data; });
-      for (const Plan::Action& action : plan_.actions()) perform(action, request);
-    } while (!plan_.is_complete());
+    const auto output_memory = [&](size_t wanted, const Tensor& like) { return make_result(request, wanted, like).data; };
+    for (plan_.rewind(); !plan_.is_complete();) {
+      for (const Plan::Action& action : plan_.next_part(request.inputs, output_memory)) perform(action, request);
+    }
     deliver(request);
     return true;
   }
@@ -43,29 +40,27 @@ class Executor::Workspace {
   void release() {
     results_.clear();
     plan_.release_step_memory();
+    scratch_.end_run();
   }
 
  private:
-  static void check_not_stopped(const RunRequest& request) {
-    check(!request.stop || !request.stop->load(std::memory_order_relaxed), ErrorCode::Failed,
-          "the run was stopped, because its terminate flag is set");
-  }
-
   // The caller's tensor, unless writing there early could change an input or another output.
   Tensor& make_result(const RunRequest& request, size_t wanted, const Tensor& like) {
     Tensor& result = results_[wanted] = {like.type, like.shape, dense_strides(like.shape)};
-    const Tensor& given = request.outputs[wanted];
-    if (given.type != ElementType::Undefined) {
+    const Tensor& given = *request.outputs[wanted];
+    if (request.is_nested) {
+      if (given.owner.use_count() == 1 && given.shape == like.shape && like.type != ElementType::String) return result = given;
+    } else if (given.type != ElementType::Undefined) {
       if (given.type != like.type || given.shape != like.shape) {
         fail(ErrorCode::InvalidArgument, "the output {} is {} {}, but the tensor given for it is {} {}",
              quote(executor_.names_.outputs[request.wanted[wanted]]), like.type, like.shape, given.type, given.shape);
       }
-      const auto clashes = [&](const Tensor& other) {
-        return &other != &given && other.type != ElementType::Undefined && overlap(other, given);
+      const auto clashes = [&](const Tensor* other) {
+        return other && other != &given && other->type != ElementType::Undefined && overlap(*other, given);
       };
       result.data = given.data;
       if (std::ranges::none_of(request.outputs, clashes) &&
-          std::ranges::none_of(request.inputs, [&](const Tensor* input) { return input && clashes(*input); }))
+          std::ranges::none_of(request.inputs, clashes))
         return result;
     }
     result.owner =
@@ -74,14 +69,30 @@ class Executor::Workspace {
     return result;
   }
 
+  // For an output that was not computed in place.
+  void fetch_result(const RunRequest& request, size_t wanted) {
+    Tensor& computed = plan_.output(wanted);
+    const bool is_ours_to_give = plan_.is_allocated_by_its_step(wanted) && computed.owner.use_count() == 1 &&
+                                 (request.is_nested || request.outputs[wanted]->type == ElementType::Undefined);
+    if (computed.type == ElementType::Container) {
+      results_[wanted] = dense_copy(computed, executor_.team_);
+    } else if (is_ours_to_give && !Plan::is_worth_keeping(computed)) {
+      results_[wanted] = computed;
+    } else {
+      copy(computed, make_result(request, wanted, computed), executor_.team_);
+    }
+  }
+
   void deliver(const RunRequest& request) {
     for (size_t i = 0; i < results_.size(); ++i) {
-      if (results_[i].type == ElementType::Undefined)
-        copy(plan_.output(i), make_result(request, i, plan_.output(i)), executor_.team_);
+      Tensor& result = results_[i];
+      if (result.type == ElementType::Undefined) fetch_result(request, i);
+      if (result.type == ElementType::String) result = dense_copy(result, executor_.team_);
+      if (result.type == ElementType::Container && result.data && !request.is_nested) result.as<Container>()->seal();
     }
     for (size_t i = 0; i < results_.size(); ++i) {
-      Tensor& output = request.outputs[i];
-      if (output.type == ElementType::Undefined) {
+      Tensor& output = *request.outputs[i];
+      if (output.type == ElementType::Undefined || request.is_nested) {
         output = std::move(results_[i]);
       } else if (output.data != results_[i].data) {
         copy(results_[i], output, executor_.team_);
@@ -90,9 +101,9 @@ class Executor::Workspace {
   }
 
   void perform(const Plan::Action& action, const RunRequest& request) {
-    Execution execution{plan_.ports(action), executor_.team_, scratch_};
+    Execution execution{plan_.ports(action), executor_.team_, scratch_, request.stop};
     if (action.kind == Plan::Action::kStoreElements) return store_elements(*action.fact->elements, execution.out());
-    check_not_stopped(request);
+    execution.check_not_stopped();
     const Program::Step& step = executor_.program_.steps[action.step];
     const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
@@ -155,6 +166,7 @@ bool Executor::run(const RunRequest& request) {
     workspace.reset(idle_.back().release());
     idle_.pop_back();
   }
+  if (request.is_nested) return workspace->run(request);
   const Team::Caller caller(team_);
   const FloatMode mode(FloatMode::kKeep);
   const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();

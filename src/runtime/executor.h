@@ -14,11 +14,13 @@ struct RunRequest {
   // Numbers of graph outputs. Only what these need is computed.
   std::span<const size_t> wanted;
   // One for each of those. An undefined tensor is allocated. Any other is filled, and must have the result's type and
-  // shape.
-  std::span<Tensor> outputs;
+  // shape, which cannot be that of a string or a container.
+  std::span<Tensor* const> outputs;
   // Checked between steps.
   const std::atomic<bool>* stop = nullptr;
   Profile* profile = nullptr;
+  // A run from inside a step of another. Its outputs are treated as Body::run describes.
+  bool is_nested = false;
 };
 
 // Runs a program, for any number of callers at once. Each borrows a workspace that holds a plan and its memory.

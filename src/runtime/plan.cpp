@@ -1,6 +1,20 @@
 #include "runtime/plan.h"
 
+#include "tensor/copy.h"
+
 namespace ortolan::engine {
+namespace {
+
+bool has_bytes(const Tensor& tensor, std::span<const std::byte> bytes) {
+  const int64_t size = element_size(tensor.type);
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const std::byte* element = tensor.data + offset_of(i, tensor.shape, tensor.strides, tensor.rank()) * size;
+    if (!std::equal(element, element + size, &bytes[i * size])) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 Plan::Plan(const Program& program, Allocator* allocator)
     : program_(program), allocator_(allocator), slots_(program.slot_types.size()) {
@@ -10,11 +24,14 @@ Plan::Plan(const Program& program, Allocator* allocator)
     slot.tensor = constant.tensor;
     slot.fact = Fact::of(constant.tensor);
   }
+  for (const Program::Step& step : program.steps) {
+    if (step.op->allocates_outputs()) allocated_slots_.insert(allocated_slots_.end(), step.outputs.begin(), step.outputs.end());
+  }
   choose_steps({});
 }
 
-bool Plan::is_reusable_for(std::span<const Tensor* const> inputs, std::span<const size_t> wanted) const {
-  if (!is_reusable_ || !std::ranges::equal(wanted, wanted_)) return false;
+bool Plan::fits(std::span<const Tensor* const> inputs, std::span<const size_t> wanted) const {
+  if (!is_started_ || !std::ranges::equal(wanted, wanted_)) return false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] ? !slots_[i].fact.shape || inputs[i]->shape != slots_[i].tensor.shape
                   : slots_[i].fact.shape.has_value())
@@ -44,16 +61,12 @@ void Plan::choose_steps(std::span<const size_t> wanted) {
 }
 
 std::optional<size_t> Plan::start(std::span<const Tensor* const> inputs, std::span<const size_t> wanted) {
-  is_reusable_ = false;
+  is_started_ = false;
   if (!std::ranges::equal(wanted, wanted_)) choose_steps(wanted);
-  next_step_ = 0;
-  awaits_shapes_ = false;
-  copies_used_ = 0;
-  buffers_.clear();
-  live_buffers_.clear();
-  external_slots_.clear();
-  arena_.reset();
-  for (const size_t output : wanted) slots_[program_.outputs[output]].buffer = kNone;
+  if (marks_.empty()) marks_.emplace_back();
+  marks_[0].buffers = marks_[0].external_slots = 0;
+  return_to_mark(0);
+  planned_parts_ = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Slot& slot = slots_[i];
     slot.fact = {.type = slot.fact.type};
@@ -66,41 +79,144 @@ std::optional<size_t> Plan::start(std::span<const Tensor* const> inputs, std::sp
     buffers_.push_back({Buffer::kInput, i, 0, 0, kForever});
     external_slots_.push_back(&slot);
   }
+  set_mark(0, false);
+  is_started_ = true;
   return std::nullopt;
 }
 
-void Plan::extend() {
-  const bool is_first_part = next_step_ == 0;
-  if (awaits_shapes_) adopt_step_memory();
-  actions_.clear();
-  ports_.clear();
-  new_slots_.clear();
-  first_new_buffer_ = static_cast<int>(buffers_.size());
-  bool has_read_values = false;
-  for (; next_step_ < program_.steps.size() && !awaits_shapes_; ++next_step_) {
-    if (!is_step_needed_[next_step_]) continue;
-    const Program::Step& step = program_.steps[next_step_];
-    try {
-      bool knows_shapes = infer(step, false);
-      if (!knows_shapes) {
-        // Inputs that earlier parts have computed can be read at once. Others need this part to run first.
-        if (std::ranges::any_of(in_slots_, [&](const Slot* slot) {
-              return slot && slot->buffer >= first_new_buffer_ && !slot->fact.elements;
-            }))
-          break;
-        has_read_values = true;
-        knows_shapes = infer(step, true);
-      }
-      arrange(step, knows_shapes);
-    } catch (const Error& error) {
-      throw error.within(describe(step.origins, *step.op));
-    }
-  }
-  place_buffers();
-  is_reusable_ = is_first_part && is_complete() && !has_read_values;
+void Plan::set_mark(size_t part, bool follows_allocation) {
+  if (part == marks_.size()) marks_.emplace_back();
+  Mark& mark = marks_[part];
+  mark.step = next_step_;
+  mark.actions = actions_.size();
+  mark.ports = ports_.size();
+  mark.buffers = buffers_.size();
+  mark.copies = copies_used_;
+  mark.external_slots = external_slots_.size();
+  mark.outputs = new_outputs_.size();
+  mark.readings = readings_.size();
+  mark.follows_allocation = follows_allocation;
+  mark.live_buffers = live_buffers_;
+  arena_.save(mark.arena);
 }
 
-bool Plan::infer(const Program::Step& step, bool may_read_values) {
+// Lifetimes that the forgotten parts have lengthened stay so, which is harmless.
+void Plan::return_to_mark(size_t part) {
+  const Mark& mark = marks_[part];
+  next_step_ = mark.step;
+  actions_.resize(mark.actions);
+  ports_.resize(mark.ports);
+  buffers_.resize(mark.buffers);
+  for (; copies_used_ > mark.copies; --copies_used_) copies_[copies_used_ - 1].original->copy = nullptr;
+  external_slots_.resize(mark.external_slots);
+  new_outputs_.resize(mark.outputs);
+  readings_.resize(mark.readings);
+  live_buffers_ = mark.live_buffers;
+  arena_.restore(mark.arena);
+  first_new_buffer_ = static_cast<int>(mark.buffers);
+  for (const size_t output : wanted_) {
+    int& buffer = slots_[program_.outputs[output]].buffer;
+    if (buffer >= first_new_buffer_) buffer = kNone;
+  }
+}
+
+std::span<const Plan::Action> Plan::next_part(std::span<const Tensor* const> inputs, OutputMemory output_memory) {
+  const size_t part = next_part_++;
+  if (marks_[part].follows_allocation && !adopt_allocated_shapes(program_.steps[marks_[part].step - 1]))
+    planned_parts_ = part;
+  if (part < planned_parts_ && marks_[part + 1].readings > marks_[part].readings) {
+    bind_external_slots(part, inputs);
+    if (!do_readings_hold(part)) planned_parts_ = part;
+  }
+  if (part == planned_parts_) {
+    for (size_t i = 0; part == 0 && i < inputs.size(); ++i) slots_[i].tensor.data = inputs[i] ? inputs[i]->data : nullptr;
+    return_to_mark(part);
+    plan_part();
+    ++planned_parts_;
+  }
+  const Mark& begin = marks_[part];
+  const Mark& end = marks_[part + 1];
+  for (size_t i = begin.outputs; i < end.outputs; ++i) {
+    const auto [buffer, wanted] = new_outputs_[i];
+    buffers_[buffer].address = output_memory(wanted, output(wanted));
+  }
+  bind_external_slots(part, inputs);
+  return std::span(actions_).subspan(begin.actions, end.actions - begin.actions);
+}
+
+// Returns whether the shapes are those of the run before.
+bool Plan::adopt_allocated_shapes(const Program::Step& step) {
+  bool is_same = true;
+  for (const int index : step.outputs) {
+    Slot& slot = slots_[index];
+    const Shape& shape = slot.tensor.shape;
+    buffers_[slot.buffer].address = slot.tensor.data;
+    if (slot.fact.shape && std::ranges::equal(*slot.fact.shape, shape, [](const Dim& a, int64_t b) { return a == b; }))
+      continue;
+    slot.fact.shape.emplace(shape.begin(), shape.end());
+    is_same = false;
+  }
+  return is_same;
+}
+
+bool Plan::do_readings_hold(size_t part) const {
+  return std::all_of(readings_.begin() + marks_[part].readings, readings_.begin() + marks_[part + 1].readings,
+                     [](const Reading& reading) { return has_bytes(reading.slot->tensor, reading.bytes); });
+}
+
+void Plan::bind_external_slots(size_t part, std::span<const Tensor* const> inputs) {
+  for (size_t i = part == 0 ? 0 : marks_[part].external_slots; i < marks_[part + 1].external_slots; ++i) {
+    Slot& slot = *external_slots_[i];
+    const Buffer& buffer = buffers_[slot.buffer];
+    slot.tensor.data = (buffer.home == Buffer::kInput ? inputs[buffer.index]->data : buffer.address) + slot.offset;
+  }
+}
+
+void Plan::plan_part() {
+  new_slots_.clear();
+  bool has_allocation = false;
+  for (; next_step_ < program_.steps.size() && !has_allocation; ++next_step_) {
+    if (!is_step_needed_[next_step_]) continue;
+    const Program::Step& step = program_.steps[next_step_];
+    const size_t earlier_readings = readings_.size();
+    // Other steps must ask for themselves, or their part would not know what it rests on.
+    const auto hide_values = [&] {
+      for (size_t i = earlier_readings; i < readings_.size(); ++i) readings_[i].slot->fact.data = nullptr;
+    };
+    try {
+      if (!infer(step) && !step.op->allocates_outputs() && !read_asked_values(step)) {
+        hide_values();
+        readings_.resize(earlier_readings);
+        break;
+      }
+      has_allocation = step.op->allocates_outputs();
+      arrange(step);
+    } catch (...) {
+      hide_values();
+      rethrow_within(describe(step.origins, *step.op));
+    }
+    hide_values();
+  }
+  place_buffers();
+  set_mark(planned_parts_ + 1, has_allocation);
+}
+
+// Shows the shape rule the values that it asks for. Returns false if this part must first run to compute one.
+bool Plan::read_asked_values(const Program::Step& step) {
+  const auto is_asked = [](const Slot* slot) { return slot && slot->fact.was_asked && !slot->fact.data; };
+  do {
+    const auto asked = std::ranges::find_if(in_slots_, is_asked);
+    check(asked != in_slots_.end(), ErrorCode::Failed, "its output shape cannot be determined");
+    Slot& slot = **asked;
+    if (slot.buffer >= first_new_buffer_) return false;
+    const Tensor value = slot.tensor.is_dense() ? slot.tensor : dense_copy(slot.tensor);
+    readings_.push_back({&slot, {value.data, value.data + value.bytes()}});
+    slot.fact.data = &slot.tensor;
+  } while (!infer(step));
+  return true;
+}
+
+bool Plan::infer(const Program::Step& step) {
   in_slots_.clear();
   in_facts_.clear();
   out_slots_.clear();
@@ -109,15 +225,15 @@ bool Plan::infer(const Program::Step& step, bool may_read_values) {
     Slot* slot = index == Program::kOmitted ? nullptr : &slots_[index];
     in_slots_.push_back(slot);
     in_facts_.push_back(slot ? &slot->fact : nullptr);
-    if (slot && may_read_values && slot->buffer < first_new_buffer_ && !slot->fact.data)
-      slot->fact.data = &slot->tensor;
+    if (slot) slot->fact.was_asked = false;
   }
   for (const int index : step.outputs) out_facts_.push_back(&out_slots_.emplace_back(&slots_[index])->fact);
   Inference inference{{in_facts_, out_facts_}, no_assumptions_};
   apply_shape_rule(*step.op, inference);
   bool knows_shapes = true;
   for (Slot* slot : out_slots_) {
-    knows_shapes = adopt_shape(slot->fact, slot->tensor) && knows_shapes;
+    slot->tensor.type = slot->fact.type;
+    knows_shapes = knows_shapes && !step.op->allocates_outputs() && adopt_shape(slot->fact, slot->tensor);
     if (slot->fact.elements && !std::ranges::all_of(*slot->fact.elements, &Dim::is_constant))
       slot->fact.elements.reset();
     slot->copy = nullptr;
@@ -125,7 +241,7 @@ bool Plan::infer(const Program::Step& step, bool may_read_values) {
   return knows_shapes;
 }
 
-void Plan::arrange(const Program::Step& step, bool knows_shapes) {
+void Plan::arrange(const Program::Step& step) {
   if (std::ranges::all_of(out_slots_, [](const Slot* slot) { return slot->fact.elements.has_value(); })) {
     for (Slot* slot : out_slots_) {
       give_buffer(*slot);
@@ -139,14 +255,16 @@ void Plan::arrange(const Program::Step& step, bool knows_shapes) {
   for (Slot* slot : out_slots_) outputs.push_back(&slot->tensor);
   const Inference facts{{in_facts_, out_facts_}, no_assumptions_};
   Arrangement arrangement{{inputs, outputs}, facts};
-  check(knows_shapes || dynamic_cast<const ViewOperator*>(step.op.get()) == nullptr, ErrorCode::Failed,
-        "its output shape cannot be determined");
   step.op->arrange(arrangement);
   for (const Arrangement::Copy& layout : arrangement.copies)
     in_slots_[layout.input] = &copy_of(*in_slots_[layout.input], layout);
 
-  if (!knows_shapes) {
-    awaits_shapes_ = true;
+  if (step.op->allocates_outputs()) {
+    for (Slot* slot : out_slots_) {
+      slot->buffer = static_cast<int>(buffers_.size());
+      slot->offset = 0;
+      buffers_.push_back({Buffer::kStep, static_cast<size_t>(slot - slots_.data()), 0, next_step_, slot->last_use});
+    }
     return add_action(Action::kRun, in_slots_, out_slots_);
   }
   for (size_t i = 0; i < out_slots_.size(); ++i) {
@@ -173,6 +291,7 @@ Plan::Slot& Plan::copy_of(Slot& source, const Arrangement::Copy& layout) {
   copy = source.copy = &copies_[copies_used_++];
   copy->tensor = {source.tensor.type, layout.shape, layout.strides};
   copy->last_use = next_step_;
+  copy->original = &source;
   give_buffer(*copy);
   if (copy->tensor.count() > 0) add_action(Action::kCopy, std::array{&source}, {&copy, 1});
   return *copy;
@@ -229,21 +348,25 @@ Ports<Tensor> Plan::ports(const Action& action) const {
   return {{first, action.input_count}, {first + action.input_count, action.output_count}};
 }
 
-void Plan::adopt_step_memory() {
-  for (Slot* slot : out_slots_) {
-    Tensor& tensor = slot->tensor;
-    slot->fact.shape.emplace(tensor.shape.begin(), tensor.shape.end());
-    slot->buffer = static_cast<int>(buffers_.size());
-    slot->offset = 0;
-    buffers_.push_back({Buffer::kStep, 0, tensor.bytes(), next_step_, slot->last_use});
-    step_memory_.push_back(std::move(tensor.owner));
+bool Plan::is_allocated_by_its_step(size_t wanted) const {
+  const int slot = program_.outputs[wanted_[wanted]];
+  const int buffer = slots_[slot].buffer;
+  return buffer != kNone && buffers_[buffer].home == Buffer::kStep && std::cmp_equal(buffers_[buffer].index, slot);
+}
+
+bool Plan::is_worth_keeping(const Tensor& tensor) {
+  return tensor.type != ElementType::Container && tensor.bytes() <= 64 << 10;
+}
+
+void Plan::release_step_memory() {
+  for (const int index : allocated_slots_) {
+    Tensor& tensor = slots_[index].tensor;
+    if (!is_worth_keeping(tensor) || tensor.owner.use_count() > 1) tensor.owner.reset();
   }
-  awaits_shapes_ = false;
 }
 
 void Plan::place_buffers() {
   // An output that fills its buffer in row-major order is computed right where the caller gets it.
-  new_outputs_.clear();
   for (size_t i = 0; i < wanted_.size(); ++i) {
     const Slot& slot = slots_[program_.outputs[wanted_[i]]];
     if (!is_movable(slot.buffer) || slot.offset != 0 || slot.tensor.bytes() != buffers_[slot.buffer].bytes ||
@@ -270,15 +393,7 @@ void Plan::place_buffers() {
   for (Slot* slot : new_slots_) {
     const Buffer& buffer = buffers_[slot->buffer];
     if (buffer.home == Buffer::kArena) slot->tensor.data = arena_.address(buffer.place) + slot->offset;
-    if (buffer.home == Buffer::kInput || buffer.home == Buffer::kOutput) external_slots_.push_back(slot);
-  }
-}
-
-void Plan::bind(std::span<const Tensor* const> inputs, OutputMemory output_memory) {
-  for (const auto& [buffer, wanted] : new_outputs_) buffers_[buffer].address = output_memory(wanted, output(wanted));
-  for (Slot* slot : external_slots_) {
-    const Buffer& buffer = buffers_[slot->buffer];
-    slot->tensor.data = (buffer.home == Buffer::kInput ? inputs[buffer.index]->data : buffer.address) + slot->offset;
+    if (buffer.home != Buffer::kArena) external_slots_.push_back(slot);
   }
 }
 

@@ -22,28 +22,27 @@ class Plan {
 
   Plan(const Program& program, Allocator* allocator);
 
-  // Whether the last plan is complete, rests on nothing but shapes, and was made for these.
-  bool is_reusable_for(std::span<const Tensor* const> inputs, std::span<const size_t> wanted) const;
-
+  // Whether the plan was started for these shapes and outputs.
+  bool fits(std::span<const Tensor* const> inputs, std::span<const size_t> wanted) const;
   // Returns the number of an input that the wanted outputs need and that is missing, if any is.
   std::optional<size_t> start(std::span<const Tensor* const> inputs, std::span<const size_t> wanted);
-  bool is_complete() const { return next_step_ == program_.steps.size() && !awaits_shapes_; }
 
-  // Plans onward until a shape depends on a value. All earlier actions must have been run, and the new ones replace
-  // them.
-  void extend();
+  void rewind() { next_part_ = 0; }
+  bool is_complete() const { return next_part_ > 0 && marks_[next_part_].step == program_.steps.size(); }
 
-  // Where the wanted outputs that the new actions compute in place should go, given their type and shape.
+  // Where the wanted outputs that a part computes in place should go, given their type and shape.
   using OutputMemory = FunctionRef<std::byte*(size_t wanted, const Tensor& like)>;
-  // Completes the addresses that the actions use.
-  void bind(std::span<const Tensor* const> inputs, OutputMemory output_memory);
+  // The actions up to the next shape that depends on a value, with all their addresses. All earlier ones must have been
+  // run. A part is planned anew only if the shapes or values that it rests on have changed since the last run.
+  std::span<const Action> next_part(std::span<const Tensor* const> inputs, OutputMemory output_memory);
 
-  const std::vector<Action>& actions() const { return actions_; }
   Ports<Tensor> ports(const Action& action) const;
-  const Tensor& output(size_t wanted) const { return slots_[program_.outputs[wanted_[wanted]]].tensor; }
+  Tensor& output(size_t wanted) { return slots_[program_.outputs[wanted_[wanted]]].tensor; }
+  bool is_allocated_by_its_step(size_t wanted) const;
 
-  // Lets go of memory that steps allocated for themselves.
-  void release_step_memory() { step_memory_.clear(); }
+  // Lets go of what steps allocated for themselves, but for small tensors that the next run can use again.
+  void release_step_memory();
+  static bool is_worth_keeping(const Tensor& tensor);
 
  private:
   static constexpr int kNone = -1;
@@ -56,13 +55,14 @@ class Plan {
     int buffer = kNone;    // none for constants and their views, whose addresses are final
     int64_t offset = 0;    // in bytes
     Slot* copy = nullptr;  // the same elements in another layout, while that is still there
+    Slot* original = nullptr;  // of a copy
   };
 
   struct Buffer {
     enum Home { kArena, kInput, kOutput, kStep };
 
     Home home;
-    size_t index;  // of an input
+    size_t index;  // of an input, or of the slot that a step allocates
     int64_t bytes;
     size_t first_step;
     size_t last_step;
@@ -71,15 +71,42 @@ class Plan {
     Arena::Place place = {};
   };
 
+  // A value that a shape rule has read.
+  struct Reading {
+    Slot* slot;
+    SmallVector<std::byte, 64> bytes;
+  };
+
+  // How far the plan had come when a part began.
+  struct Mark {
+    size_t step = 0;
+    size_t actions = 0;
+    size_t ports = 0;
+    size_t buffers = 0;
+    size_t copies = 0;
+    size_t external_slots = 0;
+    size_t outputs = 0;
+    size_t readings = 0;
+    bool follows_allocation = false;
+    std::vector<int> live_buffers = {};
+    Arena::State arena = {};
+  };
+
+  void set_mark(size_t part, bool follows_allocation);
+  void return_to_mark(size_t part);
+  bool adopt_allocated_shapes(const Program::Step& step);
+  bool do_readings_hold(size_t part) const;
+  void bind_external_slots(size_t part, std::span<const Tensor* const> inputs);
+  void plan_part();
+  bool read_asked_values(const Program::Step& step);
   void choose_steps(std::span<const size_t> wanted);
-  bool infer(const Program::Step& step, bool may_read_values);
-  void arrange(const Program::Step& step, bool knows_shapes);
+  bool infer(const Program::Step& step);
+  void arrange(const Program::Step& step);
   Slot& copy_of(Slot& source, const Arrangement::Copy& layout);
   bool overwrite_an_input(const Arrangement& arrangement, Slot& output);
   void give_buffer(Slot& slot);
   void share_buffer(Slot& slot, const Slot& source, int64_t offset);
   void add_action(Action::Kind kind, std::span<Slot* const> inputs, std::span<Slot* const> outputs);
-  void adopt_step_memory();
   void place_buffers();
   bool is_movable(int buffer) const { return buffer >= first_new_buffer_ && buffers_[buffer].home == Buffer::kArena; }
 
@@ -94,16 +121,20 @@ class Plan {
   std::vector<bool> is_step_needed_;
   std::vector<bool> is_slot_needed_;
 
+  bool is_started_ = false;
+  size_t next_part_ = 0;
+  size_t planned_parts_ = 0;
+  std::vector<Mark> marks_;  // valid up to the end of the planned parts
+  std::vector<Reading> readings_;
+
   size_t next_step_ = 0;
-  bool awaits_shapes_ = false;  // the last action gives its outputs their shapes and memory
-  bool is_reusable_ = false;
   int first_new_buffer_ = 0;
   std::vector<Buffer> buffers_;
   std::vector<int> live_buffers_;
   std::vector<Slot*> new_slots_;
   std::vector<Slot*> external_slots_;
   std::vector<std::pair<int, size_t>> new_outputs_;
-  std::vector<Memory> step_memory_;
+  std::vector<int> allocated_slots_;
   std::vector<Action> actions_;
   std::vector<Tensor*> ports_;
   Arena arena_;

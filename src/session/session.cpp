@@ -5,9 +5,12 @@
 #include "base/cpu.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "graph/declared_types.h"
 #include "kernels/dispatch.h"
 #include "onnx/normalize.h"
-#include "passes/passes.h"
+#include "onnx/survey.h"
+#include "session/inputs.h"
+#include "tensor/copy.h"
 
 namespace ortolan::engine {
 namespace {
@@ -17,28 +20,19 @@ int thread_count(const SessionOptions& options) {
   return options.threads > 0 ? options.threads : usable_cores();
 }
 
-std::vector<std::string> names_of(const std::vector<ValueInfo>& values) {
-  std::vector<std::string> names;
-  std::ranges::transform(values, std::back_inserter(names), &ValueInfo::name);
-  return names;
-}
-
-// Lets the passes guess, starting with the guess that dimensions of one name are equal.
-void allow_assumptions(Graph& graph, const std::vector<ValueInfo>& inputs) {
-  graph.assumptions = Assumptions(true);
-  std::map<std::string_view, Dim> by_name;
-  for (const Graph::Symbol& symbol : graph.symbols) {
-    const std::string& name = (*inputs[symbol.input].shape)[symbol.axis].name;
-    Dim& dim = (*graph.inputs()[symbol.input]->fact.shape)[symbol.axis];
-    // Converters write "?" or "None" for any dimension that they do not know.
-    if (name.empty() || name == "?" || name == "None") continue;
-    const Dim& first = by_name.try_emplace(name, dim).first->second;
-    if (graph.assumptions.equal(first, dim)) dim = first;
-  }
+std::vector<ValueInfo> joined(std::vector<ValueInfo> first, const std::vector<ValueInfo>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
 // Files often leave out an output's type or shape. What is declared is reported as it stands, as other engines do.
 void complete_output(ValueInfo& info, const Fact& fact, const Graph& graph, const std::vector<ValueInfo>& inputs) {
+  if (fact.type == ElementType::Container) {
+    ValueInfo computed = declaration_of(fact);
+    computed.name = info.name;
+    if (!info.inner || info.inner->kind == ValueInfo::kUnknown) info = computed;
+    return;
+  }
   info.kind = ValueInfo::kTensor;
   info.type = fact.type;
   if (!fact.shape || (info.shape && info.shape->size() != fact.rank())) return;
@@ -59,20 +53,23 @@ void complete_output(ValueInfo& info, const Fact& fact, const Graph& graph, cons
 Session::Session(std::shared_ptr<Environment> environment, Model model, SessionOptions options)
     : environment_(std::move(environment)),
       options_(std::move(options)),
-      allocator_(options_.flag("session.use_env_allocators") ? environment_->allocator() : nullptr),
       metadata_(std::move(model.metadata)),
       inputs_(fed_inputs(model.graph)),
+      overridable_(overridable_inputs(model)),
+      all_inputs_(joined(inputs_, overridable_)),
       outputs_(model.graph.outputs),
-      input_names_(inputs_),
+      input_names_(all_inputs_),
       output_names_(outputs_),
       team_(thread_count(options_), options_.flag("session.intra_op.allow_spinning", true)),
+      context_{team_, options_.flag("session.use_env_allocators") ? environment_->allocator() : nullptr, options_.optimize,
+               [this](const std::string& message) { log(Severity::Info, message); }},
       is_profiling_(options_.profile_prefix.has_value()) {
   const size_t nodes = model.graph.nodes.size();
   const char* instruction_set = kernels().name;
   const FloatMode mode(FloatMode::kKeep);
   compile(std::move(model));
   log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes,
-                             preferred_program().steps.size(), instruction_set, team_.size()));
+                             main_->preferred_program().steps.size(), instruction_set, team_.size()));
 }
 
 Session::~Session() {
@@ -83,85 +80,65 @@ Session::~Session() {
   }
 }
 
-// The way of a model. Up to the first line it is standard ONNX, and that is where providers can take their share.
+// The way of a model. Up to `normalize` it is standard ONNX, and that is where providers can take their share.
 void Session::compile(Model model) {
-  Graph graph = normalize(model);
-  model = {};
-  if (options_.optimize) {
-    simplify(graph, team_);
-    fold_into_convolutions(graph, team_);
+  check_supported(model);
+  if (const std::vector<std::string> newer = unknown_versions(model); !newer.empty()) {
+    log(Severity::Warning, format("the model has {}, which is newer than this release; its operators run with the newest "
+                                  "meaning that is known", join(newer, " and ")));
   }
-  settle_constants(graph, team_);
-  for (size_t i = 0; i < outputs_.size(); ++i) complete_output(outputs_[i], graph.outputs()[i]->fact, graph, inputs_);
-
-  if (options_.optimize && !graph.symbols.empty()) {
-    Graph hopeful = graph.clone();
-    allow_assumptions(hopeful, inputs_);
-    try {
-      specialized_ = finish(std::move(hopeful));
-    } catch (const Error& error) {
-      log(Severity::Info, format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
+  SettledWeights settled;
+  const auto compile_body = [&](Graph graph) {
+    CompiledGraph::settle(graph, context_, settled);
+    return std::make_shared<const CompiledGraph>(std::move(graph), context_);
+  };
+  if (!overridable_.empty()) {
+    Graph graph = normalize(model, all_inputs_, compile_body);
+    CompiledGraph::settle(graph, context_, settled);
+    overriding_graph_ = graph.clone();
+    defaults_.resize(overridable_.size());
+    for (const Initializer& initializer : model.graph.initializers) {
+      const auto input = input_names_.positions.find(initializer.name);
+      if (input == input_names_.positions.end()) continue;
+      defaults_[input->second - inputs_.size()] = dense_copy(initializer.value, team_);
     }
   }
-  if (specialized_ == nullptr) {
-    general_ = finish(std::move(graph));
-  } else if (specialized_->program().assumptions.has_guards()) {
-    general_graph_ = graph.clone();  // without what the passes have erased
-  }
+  Graph graph = normalize(model, inputs_, compile_body);
+  model = {};
+  CompiledGraph::settle(graph, context_, settled);
+  for (size_t i = 0; i < outputs_.size(); ++i) complete_output(outputs_[i], graph.outputs()[i]->fact, graph, inputs_);
+  main_.emplace(std::move(graph), context_, inputs_, outputs_);
 }
 
-std::unique_ptr<Executor> Session::finish(Graph graph) {
-  if (options_.optimize) {
-    simplify(graph, team_);
-    rewrite_norms(graph);
-    rewrite_activations(graph);
-    rewrite_attention(graph);
-    simplify(graph, team_);
-    settle_constants(graph, team_);
-    merge_projections(graph);
-    fuse_elementwise(graph);
-    chain_layers(graph);
-  }
-  return std::make_unique<Executor>(graph, Executor::Names{names_of(inputs_), names_of(outputs_)}, team_, allocator_);
-}
-
-Executor& Session::general() {
-  if (specialized_ == nullptr) return *general_;
-  const std::scoped_lock lock(general_mutex_);
-  if (general_ == nullptr) {
-    log(Severity::Info, "these input shapes need the general program, which is compiled now");
+const CompiledGraph& Session::overriding() {
+  const std::scoped_lock lock(overriding_mutex_);
+  if (!overriding_) {
     const FloatMode mode(FloatMode::kKeep);
-    general_ = finish(general_graph_->clone());
-    general_graph_.reset();
+    overriding_.emplace(overriding_graph_->clone(), context_, all_inputs_, outputs_);
+    overriding_graph_.reset();
   }
-  return *general_;
-}
-
-void Session::check_input(size_t index, const Tensor& tensor) const {
-  const ValueInfo& declared = inputs_[index];
-  if (tensor.type != declared.type)
-    fail(ErrorCode::InvalidArgument, "the input {} must have the type {}, but has {}", quote(declared.name),
-         declared.type, tensor.type);
-  const auto fits = [](const DeclaredDim& dim, int64_t size) { return dim.size < 0 || dim.size == size; };
-  if (declared.shape && !std::ranges::equal(*declared.shape, tensor.shape, fits)) {
-    fail(ErrorCode::InvalidArgument, "the input {} must have the shape {}, but has {}", quote(declared.name),
-         *declared.shape, tensor.shape);
-  }
+  return *overriding_;
 }
 
 void Session::run(RunRequest request) {
-  // Programs feed the shape [1] where a scalar is declared.
   SmallVector<const Tensor*, 16> inputs(request.inputs.begin(), request.inputs.end());
-  std::list<Tensor> scalars;
+  const bool overrides = std::any_of(inputs.begin() + inputs_.size(), inputs.end(), std::identity());
+  if (!overrides) inputs.resize(inputs_.size());
+  std::list<Tensor> adapted;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] == nullptr) continue;
-    if (inputs_[i].shape && inputs_[i].shape->empty() && inputs[i]->rank() > 0 && inputs[i]->count() == 1)
-      inputs[i] = &scalars.emplace_back(inputs[i]->view({}, {}));
-    check_input(i, *inputs[i]);
+    if (inputs[i] == nullptr && i >= inputs_.size()) inputs[i] = &defaults_[i - inputs_.size()];
+    inputs[i] = admit_input(all_inputs_[i], inputs[i], adapted);
   }
   request.inputs = inputs;
   request.profile = is_profiling_.load(std::memory_order_relaxed) ? &profile_ : nullptr;
-  if (specialized_ == nullptr || !specialized_->run(request)) general().run(request);
+  (overrides ? overriding() : *main_).run(request);
+  for (size_t i = 0; i < request.wanted.size(); ++i) {
+    // Callers see an optional tensor that is there as the tensor itself.
+    Tensor& output = *request.outputs[i];
+    if (output.type == ElementType::Container && output.data && outputs_[request.wanted[i]].inner->kind == ValueInfo::kTensor &&
+        outputs_[request.wanted[i]].kind == ValueInfo::kOptional)
+      output = dense_copy(Container::of(output).items()[0]);
+  }
 }
 
 std::string Session::end_profiling() {

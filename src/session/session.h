@@ -1,7 +1,6 @@
 #pragma once
 
-#include "graph/model.h"
-#include "runtime/executor.h"
+#include "session/compiled_graph.h"
 #include "session/environment.h"
 #include "session/options.h"
 
@@ -16,13 +15,16 @@ class Session {
   Session& operator=(const Session&) = delete;
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
+  const std::vector<ValueInfo>& overridable_initializers() const { return overridable_; }
+  // What a run takes: the inputs, and then the overridable initializers.
+  const std::vector<ValueInfo>& all_inputs() const { return all_inputs_; }
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
   const Metadata& metadata() const { return metadata_; }
 
   // `guess` is tried first, since callers mostly name things in order. An unknown name is an error that lists the known
   // ones.
   size_t input_index(std::string_view name, size_t guess = 0) const {
-    return input_names_.find(name, guess, "input", inputs_);
+    return input_names_.find(name, guess, "input", all_inputs_);
   }
   size_t output_index(std::string_view name, size_t guess = 0) const {
     return output_names_.find(name, guess, "output", outputs_);
@@ -32,9 +34,6 @@ class Session {
 
   // Writes the trace and returns its path, or an empty string if there is none.
   std::string end_profiling();
-
-  // The program that runs unless its guards fail.
-  const Program& preferred_program() { return (specialized_ ? *specialized_ : general()).program(); }
 
  private:
   struct NameIndex {
@@ -48,26 +47,26 @@ class Session {
     environment_->log(severity, message, options_.log_threshold, options_.log_id);
   }
   void compile(Model model);
-  std::unique_ptr<Executor> finish(Graph graph);
-  Executor& general();
-  void check_input(size_t index, const Tensor& tensor) const;
+  const CompiledGraph& overriding();
 
   std::shared_ptr<Environment> environment_;
   SessionOptions options_;
-  std::shared_ptr<Allocator> allocator_;
   Metadata metadata_;
   std::vector<ValueInfo> inputs_;
+  std::vector<ValueInfo> overridable_;
+  std::vector<ValueInfo> all_inputs_;
   std::vector<ValueInfo> outputs_;
   NameIndex input_names_;
   NameIndex output_names_;
   Team team_;
+  CompileContext context_;
+  std::optional<CompiledGraph> main_;
 
-  // The specialized program assumes what is nearly always so, for instance that dimensions of one name are equal. The
-  // general one assumes nothing, shares its weights, and is compiled when a run first needs it.
-  std::unique_ptr<Executor> specialized_;
-  std::mutex general_mutex_;
-  std::optional<Graph> general_graph_;
-  std::unique_ptr<Executor> general_;
+  // The main graph takes all initializers for constants. Runs that override one use this graph, which is finished then.
+  std::vector<Tensor> defaults_;
+  std::mutex overriding_mutex_;
+  std::optional<Graph> overriding_graph_;
+  std::optional<CompiledGraph> overriding_;
 
   Profile profile_;
   std::atomic<bool> is_profiling_;

@@ -3,7 +3,9 @@
 #include <cstring>
 
 #include "kernels/dispatch.h"
+#include "tensor/container.h"
 #include "tensor/strided_loop.h"
+#include "tensor/strings.h"
 
 namespace ortolan::engine {
 namespace {
@@ -43,9 +45,18 @@ void copy(const Tensor& from, const Tensor& to, Team& team) {
 }
 
 Tensor dense_copy(const Tensor& tensor, Team& team) {
+  if (tensor.type == ElementType::Container) return tensor.data ? Container::of(tensor).boxed() : tensor;
   Tensor result = Tensor::allocate(tensor.type, tensor.shape);
   copy(tensor, result, team);
-  return result;
+  if (tensor.type != ElementType::String) return result;
+  std::vector<std::string> texts(result.count());
+  for (size_t i = 0; i < texts.size(); ++i) texts[i] = result.as<String>()[i].view();
+  return string_tensor(tensor.shape, std::move(texts));
+}
+
+Tensor dense_copy(const Tensor& tensor) {
+  Team alone(1);
+  return dense_copy(tensor, alone);
 }
 
 }  // namespace ortolan::engine

@@ -9,6 +9,12 @@ Tensor Tensor::allocate(ElementType type, const Shape& shape) {
   return tensor;
 }
 
+Tensor Tensor::zeros(ElementType type, const Shape& shape) {
+  Tensor tensor = allocate(type, shape);
+  tensor.clear();
+  return tensor;
+}
+
 Tensor Tensor::borrow(ElementType type, const Shape& shape, void* data) {
   check_shape(shape);
   return {type, shape, dense_strides(shape), static_cast<std::byte*>(data)};

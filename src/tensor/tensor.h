@@ -26,6 +26,7 @@ struct Tensor {
 
   // Row-major and uninitialized.
   static Tensor allocate(ElementType type, const Shape& shape);
+  static Tensor zeros(ElementType type, const Shape& shape);
   static Tensor borrow(ElementType type, const Shape& shape, void* data);
 
   size_t rank() const { return shape.size(); }
@@ -43,6 +44,15 @@ struct Tensor {
   T* as() const {
     return reinterpret_cast<T*>(data);
   }
+
+  // The elements of a dense tensor.
+  template <class T>
+  std::span<T> elements() const {
+    return {as<T>(), static_cast<size_t>(count())};
+  }
+
+  // Sets every byte of a dense tensor to zero.
+  void clear() const { std::fill_n(data, bytes(), std::byte{0}); }
 
   // These views do not keep the elements alive.
   Tensor view(Shape view_shape, Strides view_strides, int64_t offset = 0) const;

@@ -1,64 +1,22 @@
 #include "tensor/widen.h"
 
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
 #include "base/error.h"
+#include "tensor/small_numbers.h"
 
 namespace ortolan::engine {
 namespace {
-
-// An IEEE-style float of 16 bits.
-template <int kFractionBits>
-struct Half {
-  static constexpr int kBias = (1 << (14 - kFractionBits)) - 1;
-  static constexpr int kDropped = 52 - kFractionBits;
-  static constexpr uint64_t kRebias = uint64_t{1023 - kBias} << 52;
-  static constexpr uint16_t kInfinity = 0x7fff >> kFractionBits << kFractionBits;
-  static constexpr double kSmallestNormal = std::bit_cast<double>(kRebias + (uint64_t{1} << 52));
-  static constexpr double kSubnormalStep = kSmallestNormal / (1 << kFractionBits);
-
-  uint16_t bits;
-
-  static Half from(double value) {
-    const double size = std::abs(value);
-    uint64_t magnitude = kInfinity | 1 << (kFractionBits - 1);
-    if (size < kSmallestNormal) {
-      magnitude = static_cast<uint64_t>(std::nearbyint(size / kSubnormalStep));
-    } else if (!std::isnan(size)) {
-      const uint64_t wide = std::bit_cast<uint64_t>(size) - kRebias;
-      const uint64_t ties_to_even = (uint64_t{1} << (kDropped - 1)) - 1 + (wide >> kDropped & 1);
-      magnitude = std::min<uint64_t>((wide + ties_to_even) >> kDropped, kInfinity);
-    }
-    return {static_cast<uint16_t>(magnitude | (std::signbit(value) ? 0x8000 : 0))};
-  }
-
-  double value() const {
-    const uint64_t magnitude = bits & 0x7fff;
-    auto size = std::bit_cast<double>((magnitude << kDropped) + kRebias);
-    if (magnitude >> kFractionBits == 0) size = static_cast<double>(magnitude) * kSubnormalStep;
-    if (magnitude == kInfinity) size = std::numeric_limits<double>::infinity();
-    if (magnitude > kInfinity) size = std::numeric_limits<double>::quiet_NaN();
-    return (bits & 0x8000) != 0 ? -size : size;
-  }
-};
-
-// A caller's byte may hold any value, which a C++ bool may not.
-struct Truth {
-  uint8_t byte;
-
-  static Truth from(auto value) { return {value != 0}; }
-  int value() const { return byte != 0 ? 1 : 0; }
-};
 
 template <class To, class From>
 To convert(From x) {
   if constexpr (std::is_class_v<From>) {
     return convert<To>(x.value());
   } else if constexpr (std::is_class_v<To>) {
-    return To::from(static_cast<double>(x));
+    using Argument = std::conditional_t<std::is_same_v<To, Truth>, double, decltype(To().value() + int64_t{})>;
+    return To::from(convert<Argument>(x));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     // Out of range, C++ leaves the result undefined. This is what x86 gives.
     if (std::is_same_v<To, uint64_t> && x >= 0x1p63 && x < 0x1p64) return static_cast<To>(x);
@@ -85,7 +43,19 @@ void with_storage_type(ElementType type, const F& function) {
     case ElementType::Uint16: return function(uint16_t{});
     case ElementType::Uint32: return function(uint32_t{});
     case ElementType::Uint64: return function(uint64_t{});
-    default: fail(ErrorCode::NotImplemented, "values of type {} cannot be converted", type);
+    case ElementType::Float8E4M3FN: return function(SmallFloat<4, 3, Specials::Finite>{});
+    case ElementType::Float8E4M3FNUZ: return function(SmallFloat<4, 3, Specials::UnsignedZero>{});
+    case ElementType::Float8E5M2: return function(SmallFloat<5, 2, Specials::Ieee>{});
+    case ElementType::Float8E5M2FNUZ: return function(SmallFloat<5, 2, Specials::UnsignedZero>{});
+    case ElementType::Float8E8M0: return function(PowerOfTwo{});
+    case ElementType::Float6E2M3: return function(SmallFloat<2, 3, Specials::None>{});
+    case ElementType::Float6E3M2: return function(SmallFloat<3, 2, Specials::None>{});
+    case ElementType::Float4E2M1: return function(SmallFloat<2, 1, Specials::None>{});
+    case ElementType::Int4: return function(SmallInteger<4, true>{});
+    case ElementType::Uint4: return function(SmallInteger<4, false>{});
+    case ElementType::Int2: return function(SmallInteger<2, true>{});
+    case ElementType::Uint2: return function(SmallInteger<2, false>{});
+    default: fail(ErrorCode::InvalidGraph, "values of type {} cannot be converted", type);
   }
 }
 
@@ -126,13 +96,20 @@ std::vector<Wide> to_vector(const Tensor& tensor) {
   return values;
 }
 
+Tensor scalar_tensor(ElementType type, double value) {
+  return value != 0 || kReals.contains(type) ? make_tensor<double>(type, {}, {&value, 1}) : Tensor::zeros(type, {});
+}
+
+template void widen(ElementType, const std::byte*, int64_t, int64_t, float*);
 template void widen(ElementType, const std::byte*, int64_t, int64_t, double*);
 template void widen(ElementType, const std::byte*, int64_t, int64_t, int64_t*);
 template void widen(ElementType, const std::byte*, int64_t, int64_t, uint64_t*);
 template void narrow(const double*, int64_t, ElementType, std::byte*);
 template void narrow(const int64_t*, int64_t, ElementType, std::byte*);
 template void narrow(const uint64_t*, int64_t, ElementType, std::byte*);
+template std::vector<float> to_vector(const Tensor&);
 template std::vector<double> to_vector(const Tensor&);
+template std::vector<uint64_t> to_vector(const Tensor&);
 template std::vector<int64_t> to_vector(const Tensor&);
 
 }  // namespace ortolan::engine

@@ -10,16 +10,22 @@ namespace ortolan::engine {
 // Calls `function` with a value of the wide type that holds every value of `type`.
 template <class F>
 void with_wide_type(ElementType type, const F& function) {
-  if (kFloats.contains(type)) return function(double{});
+  if ((kFloats | kSmallFloats).contains(type)) return function(double{});
   if (type == ElementType::Uint64) return function(uint64_t{});
   function(int64_t{});
+}
+
+// Calls `function` with a float or a double. Operators compute 16-bit floats as float32.
+template <class F>
+void with_float_type(ElementType type, const F& function) {
+  type == ElementType::Double ? function(double{}) : function(float{});
 }
 
 // The source need not be aligned.
 template <class Wide>
 void widen(ElementType type, const std::byte* from, int64_t stride, int64_t count, Wide* to);
 
-// Converts as Cast does: floats round to nearest, integers truncate and wrap, and anything but zero is true.
+// Converts as Cast does: floats round to nearest and do not saturate, integers truncate and wrap, and anything but zero is true.
 template <class Wide>
 void narrow(const Wide* from, int64_t count, ElementType type, std::byte* to);
 
@@ -34,7 +40,14 @@ Tensor make_tensor(ElementType type, const Shape& shape, std::span<const Wide> v
   return tensor;
 }
 
-inline Tensor scalar_tensor(ElementType type, double value) { return make_tensor<double>(type, {}, {&value, 1}); }
+// Zero works for any type, and gives the empty string.
+Tensor scalar_tensor(ElementType type, double value);
+
+inline Tensor float_tensor(std::span<const float> values) {
+  Tensor tensor = Tensor::allocate(ElementType::Float, {std::ssize(values)});
+  std::ranges::copy(values, tensor.as<float>());
+  return tensor;
+}
 
 inline Tensor integer_tensor(std::span<const int64_t> values) {
   return make_tensor(ElementType::Int64, {std::ssize(values)}, values);

@@ -79,6 +79,9 @@ HWY_INLINE void for_each_vector(int64_t channels, const Body& body) {
 }
 
 void multiply(const Product& product);
+void multiply_integers(const IntegerProduct& product);
+void to_floats(Storage storage, const void* source, int64_t count, float* out);
+void from_floats(Storage storage, const float* source, int64_t count, void* out);
 int64_t saturate(int64_t rounds);
 void pack(const void* source, int64_t depth, int64_t columns, int64_t depth_stride, int64_t column_stride, float* out);
 void transpose(const void* source, int64_t source_stride, void* out, int64_t out_stride, int64_t rows, int64_t columns);

@@ -4,7 +4,9 @@
 #include "base/limits.h"
 #include "kernels/dispatch.h"
 #include "ops/convolution/direct.h"
+#include "ops/convolution/unfold.h"
 #include "ops/linear/blocking.h"
+#include "ops/linear/matmul.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
 
@@ -152,18 +154,15 @@ void Conv::run(Execution& node) const {
   run_direct(job, groups, node);
 }
 
-int64_t group_count(const Lowering& node) {
-  const int64_t groups = node.integer("group", 1);
-  check(groups >= 1 && groups <= limits::kWindowAttribute, ErrorCode::InvalidGraph,
-        "group is {}, but must be from 1 to {}", groups, limits::kWindowAttribute);
-  return groups;
-}
-
 OperatorEntries conv_operators() {
   static constexpr OperatorEntry kEntries[] = {
       {"Conv", 2, 3,
        [](Lowering& node) {
-         node.finish(std::make_shared<Conv>(WindowAttributes(node), group_count(node)),
+         if (node.type() == ElementType::Double) {
+           Value* y = convolve_unfolded(node, node.input(0), node.input(1), wide_matmul());
+           return node.finish({add_channel_bias(node, y, node.input(2))});
+         }
+         node.finish(std::make_shared<Conv>(WindowAttributes(node), node.count("group", 1)),
                      {node.input(0), node.input(1), node.input(2)});
        }},
   };

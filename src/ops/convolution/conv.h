@@ -38,7 +38,4 @@ class Conv final : public Contraction {
 void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
                         Pixels out, Window::Rows& rows);
 
-// The `group` attribute, checked.
-int64_t group_count(const Lowering& node);
-
 }  // namespace ortolan::engine

@@ -5,7 +5,9 @@
 #include "kernels/dispatch.h"
 #include "ops/convolution/conv.h"
 #include "ops/convolution/direct.h"
+#include "ops/convolution/unfold.h"
 #include "ops/linear/blocking.h"
+#include "ops/movement/reshape.h"
 #include "ops/registry.h"
 
 // The outputs that share a remainder modulo the stride, a phase, are reached by the same few taps. Each phase is
@@ -75,7 +77,7 @@ class ConvTranspose final : public Contraction {
   explicit ConvTranspose(const Lowering& node)
       : Contraction("ConvTranspose", 3),
         window_(node),
-        groups_(group_count(node)),
+        groups_(node.count("group", 1)),
         extra_(node.list("output_padding")),
         sizes_(node.list("output_shape")) {
     check(std::ranges::all_of(extra_, [](int64_t v) { return v >= 0 && v <= limits::kWindowAttribute; }),
@@ -110,6 +112,18 @@ class ConvTranspose final : public Contraction {
   }
 
   std::optional<Fusion> fusion(const Ports<Fact>& node) const override { return Fusion{1, !node.has(2), false}; }
+
+  // The window of the convolution that this is the transpose of, which goes from the output to the input.
+  Window inverse_window(const Shape& input, const Shape& filter, const Shape& output) const {
+    Window window = {input[0], {}};
+    for (size_t axis = 0; axis + 2 < input.size(); ++axis) {
+      const int64_t in = input[axis + 2];
+      const int64_t out = output[axis + 2];
+      const int64_t kernel = filter[axis + 2];
+      window.axes.push_back({out, in, kernel, window_.stride(axis), window_.dilation(axis), leading_pad(axis, in, out, kernel)});
+    }
+    return window;
+  }
 
   void arrange(Arrangement& node) const override {
     arrange_channels_last(node);
@@ -233,12 +247,36 @@ class ConvTranspose final : public Contraction {
   Shape sizes_;
 };
 
-constexpr OperatorEntry kEntries[] = {
-    {"ConvTranspose", 2, 3,
-     [](Lowering& node) {
-       node.finish(std::make_shared<ConvTranspose>(node), {node.input(0), node.input(1), node.input(2)});
-     }},
+// In float64: adds up the products of each input pixel with each tap, which are its last input.
+class FoldProducts final : public Operator {
+ public:
+  explicit FoldProducts(const Lowering& node) : Operator("ConvTranspose"), whole_(node) {}
+
+  void infer_shapes(Inference& node) const override {
+    Inference without_products = {{node.inputs.first(2), node.outputs}, node.assumptions};
+    whole_.infer_shapes(without_products);
+  }
+
+  void run(Execution& node) const override {
+    fold(whole_.inverse_window(node.in(0).shape, node.in(1).shape, node.out().shape), node.in(2), node.out(), node.team);
+  }
+
+ private:
+  ConvTranspose whole_;
 };
+
+void lower_conv_transpose(Lowering& node) {
+  if (node.type() != ElementType::Double)
+    return node.finish(std::make_shared<ConvTranspose>(node), {node.input(0), node.input(1), node.input(2)});
+  const int64_t groups = node.count("group", 1);
+  Value* filter = split_axis(node, node.emit("Flatten", {node.input(1)}), 0, groups);
+  Value* pixels = split_axis(node, flatten_pixels(node, node.input(0)), 1, groups);
+  Value* products = node.emit("MatMul", {move_axis(node, filter, 1, 2), pixels});
+  Value* y = node.add(std::make_shared<FoldProducts>(node), {node.input(0), node.input(1), products});
+  node.finish({add_channel_bias(node, y, node.input(2))});
+}
+
+constexpr OperatorEntry kEntries[] = {{"ConvTranspose", 2, 3, lower_conv_transpose}};
 
 }  // namespace
 

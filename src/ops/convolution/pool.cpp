@@ -1,6 +1,7 @@
 #include "ops/convolution/pool.h"
 
 #include "kernels/dispatch.h"
+#include "ops/convolution/unfold.h"
 #include "ops/registry.h"
 #include "tensor/widen.h"
 
@@ -109,17 +110,41 @@ class MaxPool final : public Pool {
 
 class AveragePool final : public Pool {
  public:
-  explicit AveragePool(const Lowering& node)
-      : Pool("AveragePool", node), counts_padding_(node.flag("count_include_pad")) {}
+  AveragePool(const Lowering& node, bool takes_mean)
+      : Pool(takes_mean ? "AveragePool" : "SumPool", node), takes_mean_(takes_mean), counts_padding_(node.flag("count_include_pad")) {}
 
   void infer_types(Inference& node) const override {
-    node.expect_type(0, kFloat32);
-    node.out().type = ElementType::Float;
+    node.expect_type(0, kNativeFloats);
+    Operator::infer_types(node);
+  }
+
+  void arrange(Arrangement& node) const override {
+    node.in(0).type == ElementType::Float ? Pool::arrange(node) : node.require_dense(0);
+  }
+
+  void run(Execution& node) const override {
+    if (node.in(0).type == ElementType::Float) return Pool::run(node);
+    const Window window = resolve(node);
+    const int64_t pixels = window.product(&WindowAxis::out);
+    const int64_t area = window.product(&WindowAxis::in);
+    node.out().clear();
+    for (int64_t plane = 0; plane * pixels < node.out().count(); ++plane) {
+      const double* x = node.in(0).as<double>() + plane * area;
+      double* y = node.out().as<double>() + plane * pixels;
+      for_each_tap(window, [&](int64_t /*tap*/, int64_t pixel, int64_t source) { y[pixel] += x[source]; });
+      for (int64_t pixel = 0; takes_mean_ && pixel < pixels; ++pixel) {
+        int64_t taps = 1;
+        for (int64_t axis = std::ssize(window.axes) - 1, rest = pixel; axis >= 0; rest /= window.axes[axis--].out)
+          taps *= counted_taps(window, axis, rest % window.axes[axis].out);
+        y[pixel] /= static_cast<double>(std::max<int64_t>(taps, 1));
+      }
+    }
   }
 
  private:
   void reduce(const Sliding& sliding, const Window& window, int64_t line, Range pixels) const override {
     kernels().sum_pool(sliding);
+    if (!takes_mean_) return;
     const size_t last = window.axes.size() - 1;
     const int64_t channels = sliding.channels;
     float* out = sliding.out;
@@ -148,16 +173,24 @@ class AveragePool final : public Pool {
         std::min(axis.kernel, ceil_div(std::max<int64_t>(end - start, 0), axis.dilation)) - skipped, 0);
   }
 
+  bool takes_mean_;
   bool counts_padding_;
 };
 
+void lower_lp_pool(Lowering& node) {
+  const double p = node.opset() < 2 ? node.number("p", 2) : static_cast<double>(node.count("p", 2));
+  Value* powers = node.emit("Pow", {node.emit("Abs", {node.input(0)}), p});
+  node.finish({node.emit("Pow", {node.add(std::make_shared<AveragePool>(node, false), {powers}), 1 / p})});
+}
+
 constexpr OperatorEntry kEntries[] = {
+    {"LpPool", 1, 1, lower_lp_pool},
     {"MaxPool", 1, 1,
      [](Lowering& node) {
        node.finish(node.add_node(std::make_shared<MaxPool>(node), node.inputs(), node.wants(1) ? 2 : 1).outputs);
-     },
+     }, kComputes,
      2},
-    {"AveragePool", 1, 1, [](Lowering& node) { node.finish(std::make_shared<AveragePool>(node)); }},
+    {"AveragePool", 1, 1, [](Lowering& node) { node.finish(std::make_shared<AveragePool>(node, true)); }},
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ops/elementwise/wide_loop.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
+#include "ops/text/strings.h"
 
 namespace ortolan::engine {
 namespace {
@@ -62,7 +63,7 @@ void Elementwise::infer_types(Inference& node) const {
 Dim Elementwise::element(const Dims& arguments, Inference& node) const {
   const Dim& a = arguments.front();
   const Dim& b = arguments.back();
-  if (!a.is_constant() || !b.is_constant())
+  if (!a.is_constant() || !b.is_constant() || !function.has_integer_loops())
     return function.symbolic ? function.symbolic(a, b, node.assumptions) : Dim::unknown();
   const int64_t x = a.value();
   const int64_t y = b.value();
@@ -76,7 +77,7 @@ void Elementwise::run(Execution& node) const {
     const Instruction instruction = instruction_for(*this);
     return run_vector_program({&instruction, 1}, node);
   }
-  const ElementType last = node.inputs.back()->type;
+  const ElementType last = function.has_integer_loops() ? node.inputs.back()->type : ElementType::Double;
   with_wide_type(kFloats.contains(last) ? last : node.in(0).type, [&]<class Wide>(Wide) {
     const auto loop = std::get<Function::Loop<Wide>>(function.loops);
     map_widened<Wide>(
@@ -152,11 +153,41 @@ void lower_selu(Lowering& node) {
   node.finish({apply(node, "Mul", {elu, node.scalar(node.type(), node.number("gamma", 1.05070102F))})});
 }
 
+void lower_celu(Lowering& node) {
+  const float alpha = node.number("alpha", 1);
+  node.finish({node.emit("Mul", {node.emit("Elu", {node.emit("Div", {node.input(0), alpha})}), alpha})});
+}
+
+Value* swish(Lowering& node) {
+  Value* x = node.input(0);
+  const float alpha = node.number("alpha", 1);
+  return alpha == 1 ? apply(node, "Silu", {x}) : node.emit("Mul", {x, node.emit("Sigmoid", {node.emit("Mul", {x, alpha})})});
+}
+
+void finish_gated(Lowering& node, Value* gate) {
+  node.finish({node.emit("Mul", {gate, with_shape_of(node, node.input(1), gate)})});
+}
+
+void lower_equal(Lowering& node) {
+  node.type() == ElementType::String ? node.finish(equal_strings()) : lower_plain(node);
+}
+
+void lower_bit_shift(Lowering& node) {
+  node.get<std::string>("direction");
+  finish_with(node, node.choice("direction", {"LEFT", "RIGHT"}) == 0 ? "ShiftLeft" : "ShiftRight");
+}
+
+void lower_is_inf(Lowering& node) {
+  finish_with(node, "IsInf", {node.flag("detect_negative", true) ? 1.0F : 0, node.flag("detect_positive", true) ? 1.0F : 0});
+}
+
+void lower_softsign(Lowering& node) {
+  node.finish({node.emit("Div", {node.input(0), node.emit("Add", {node.emit("Abs", {node.input(0)}), 1.0})})});
+}
+
 void lower_mish(Lowering& node) {
   node.finish({apply(node, "Mul", {node.input(0), apply(node, "Tanh", {apply(node, "Softplus", node.inputs())})})});
 }
-
-constexpr size_t kAny = OperatorEntry::kAny;
 
 constexpr OperatorEntry kEntries[] = {
     {"Add", 2, 2, lower_plain},
@@ -164,11 +195,11 @@ constexpr OperatorEntry kEntries[] = {
     {"Mul", 2, 2, lower_plain},
     {"Div", 2, 2, lower_plain},
     {"Pow", 2, 2, lower_plain},
-    {"Equal", 2, 2, lower_plain},
-    {"Less", 2, 2, lower_plain},
-    {"Greater", 2, 2, lower_plain},
-    {"LessOrEqual", 2, 2, lower_plain},
-    {"GreaterOrEqual", 2, 2, lower_plain},
+    {"Equal", 2, 2, lower_equal, kExact},
+    {"Less", 2, 2, lower_plain, kExact},
+    {"Greater", 2, 2, lower_plain, kExact},
+    {"LessOrEqual", 2, 2, lower_plain, kExact},
+    {"GreaterOrEqual", 2, 2, lower_plain, kExact},
     {"And", 2, 2, lower_plain},
     {"Or", 2, 2, lower_plain},
     {"Xor", 2, 2, lower_plain},
@@ -189,7 +220,31 @@ constexpr OperatorEntry kEntries[] = {
     {"Cos", 1, 1, lower_plain},
     {"Sigmoid", 1, 1, lower_plain},
     {"Softplus", 1, 1, lower_plain},
+    {"Tan", 1, 1, lower_plain},
+    {"Asin", 1, 1, lower_plain},
+    {"Acos", 1, 1, lower_plain},
+    {"Atan", 1, 1, lower_plain},
+    {"Sinh", 1, 1, lower_plain},
+    {"Cosh", 1, 1, lower_plain},
+    {"Asinh", 1, 1, lower_plain},
+    {"Acosh", 1, 1, lower_plain},
+    {"Atanh", 1, 1, lower_plain},
+    {"Expm1", 1, 1, lower_plain},
+    {"Log1p", 1, 1, lower_plain},
+    {"BitwiseNot", 1, 1, lower_plain},
     {"IsNaN", 1, 1, lower_plain},
+    {"BitwiseAnd", 2, 2, lower_plain},
+    {"BitwiseOr", 2, 2, lower_plain},
+    {"BitwiseXor", 2, 2, lower_plain},
+    {"BitShift", 2, 2, lower_bit_shift},
+    {"IsInf", 1, 1, lower_is_inf, kExact},
+    {"Celu", 1, 1, lower_celu},
+    {"Softsign", 1, 1, lower_softsign},
+    {"ThresholdedRelu", 1, 1, [](Lowering& node) { finish_with(node, "ThresholdedRelu", {node.number("alpha", 1)}); }},
+    {"Shrink", 1, 1, [](Lowering& node) { finish_with(node, "Shrink", {node.number("lambd", 0.5F), node.number("bias", 0)}); }},
+    {"Swish", 1, 1, [](Lowering& node) { node.finish({swish(node)}); }},
+    {"SwiGLU", 2, 2, [](Lowering& node) { finish_gated(node, swish(node)); }},
+    {"GeGLU", 2, 2, [](Lowering& node) { finish_gated(node, node.emit("Gelu", {node.input(0)}, node.attributes())); }},
     {"Mod", 2, 2, [](Lowering& node) { finish_with(node, node.flag("fmod") ? "Fmod" : "Mod"); }},
     {"Min", 1, kAny, [](Lowering& node) { node.finish({fold_inputs(node, "Min")}); }},
     {"Max", 1, kAny, [](Lowering& node) { node.finish({fold_inputs(node, "Max")}); }},

@@ -40,7 +40,6 @@ Value* apply(Builder& builder, std::string_view function, std::vector<Value*> in
 // The instruction that computes this node, without its operands. Empty unless it is a float32 function with a kernel.
 std::optional<Instruction> instruction_of(const Node& node);
 
-OperatorPtr cast_to(ElementType type);
 OperatorPtr where();
 
 }  // namespace ortolan::engine

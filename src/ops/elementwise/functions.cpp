@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numbers>
 
 namespace ortolan::engine {
@@ -29,6 +30,8 @@ constexpr Function on_floats(std::string_view name, std::optional<Opcode> opcode
   constexpr bool kIsBinary = std::is_invocable_v<F, double, double>;
   bool is_predicate = false;
   if constexpr (std::is_invocable_v<F, double>) is_predicate = std::is_same_v<std::invoke_result_t<F, double>, bool>;
+  if constexpr (std::is_invocable_v<F, double, double, double>)
+    is_predicate = std::is_same_v<std::invoke_result_t<F, double, double, double>, bool>;
   return {name, kIsBinary ? 2 : 1, kFloats, is_predicate, opcode, {loop<F, double>, nullptr, nullptr}, nullptr};
 }
 
@@ -48,6 +51,17 @@ constexpr Function predicate(std::string_view name, TypeSet types, F function, S
   result.types = types;
   result.is_predicate = true;
   return result;
+}
+
+template <class F>
+constexpr Function on_integers(std::string_view name, F /*function*/) {
+  const int arity = std::is_invocable_v<F, int64_t> ? 1 : 2;
+  return {name, arity, kIntegers, false, std::nullopt, {nullptr, loop<F, int64_t>, loop<F, uint64_t>}, nullptr};
+}
+
+constexpr Function also_on(TypeSet types, Function function) {
+  function.types = function.types | types;
+  return function;
 }
 
 template <class T>
@@ -83,6 +97,9 @@ constexpr auto kRemainder = []<class T>(T a, T b) {
 // With the sign of the divisor.
 constexpr auto kModulo = []<class T>(T a, T b) {
   const T rest = kRemainder(a, b);
+  if constexpr (kIsFloat<T>) {
+    if (rest == 0) return std::copysign(rest, b);
+  }
   return rest != 0 && std::less<T>()(rest, 0) != std::less<T>()(b, 0) ? rest + b : rest;
 };
 
@@ -98,6 +115,29 @@ constexpr auto kPower = []<class T>(T base, T exponent) {
     return result;
   }
 };
+
+// A count that is negative or past the width leaves only the sign. Narrower types lose their high bits later.
+constexpr auto kShiftLeft = []<class T>(T x, T count) {
+  return static_cast<uint64_t>(count) < 64 ? static_cast<uint64_t>(x) << count : 0;
+};
+constexpr auto kShiftRight = []<class T>(T x, T count) { return static_cast<uint64_t>(count) < 64 ? x >> count : x >> 63 >> 1; };
+
+// Without overflow, and so that equal infinities give themselves.
+double log_add_exp(double a, double b) {
+  return a == b ? a + std::numbers::ln2 : (a > b ? a : b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
+// The inverse of the normal distribution function, by Newton's method on its logarithm, which is concave.
+double probit(double p) {
+  if (p > 0.5) return -probit(1 - p);
+  if (p == 0) return -std::numeric_limits<double>::infinity();
+  double x = -std::sqrt(-2 * std::log(p));
+  for (int round = 0; round < 8; ++round) {
+    const double below = std::erfc(-x / std::numbers::sqrt2) / 2;
+    x -= std::log(below / p) * below * std::sqrt(2 * std::numbers::pi) * std::exp(x * x / 2);
+  }
+  return x;
+}
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double hard_sigmoid(double x, double p, double q) { return std::clamp(p * x + q, 0.0, 1.0); }
@@ -148,10 +188,34 @@ constexpr Function kFunctions[] = {
     on_floats("Reciprocal", Opcode::Reciprocal, [](double x) { return 1 / x; }),
     on_floats("Exp", Opcode::Exp, [](double x) { return std::exp(x); }),
     on_floats("Log", Opcode::Log, [](double x) { return std::log(x); }),
-    on_floats("Erf", Opcode::Erf, [](double x) { return std::erf(x); }),
+    also_on(kIntegers, on_floats("Erf", Opcode::Erf, [](double x) { return std::erf(x); })),
     on_floats("Tanh", Opcode::Tanh, [](double x) { return std::tanh(x); }),
     on_floats("Sin", kNoKernel, [](double x) { return std::sin(x); }),
     on_floats("Cos", kNoKernel, [](double x) { return std::cos(x); }),
+    on_floats("Tan", kNoKernel, [](double x) { return std::tan(x); }),
+    on_floats("Asin", kNoKernel, [](double x) { return std::asin(x); }),
+    on_floats("Acos", kNoKernel, [](double x) { return std::acos(x); }),
+    on_floats("Atan", kNoKernel, [](double x) { return std::atan(x); }),
+    on_floats("Sinh", kNoKernel, [](double x) { return std::sinh(x); }),
+    on_floats("Cosh", kNoKernel, [](double x) { return std::cosh(x); }),
+    on_floats("Asinh", kNoKernel, [](double x) { return std::asinh(x); }),
+    on_floats("Acosh", kNoKernel, [](double x) { return std::acosh(x); }),
+    on_floats("Atanh", kNoKernel, [](double x) { return std::atanh(x); }),
+    on_floats("Expm1", kNoKernel, [](double x) { return std::expm1(x); }),
+    on_floats("Log1p", kNoKernel, [](double x) { return std::log1p(x); }),
+    on_floats("LogAddExp", kNoKernel, [](double a, double b) { return log_add_exp(a, b); }),
+    on_floats("Affine", kNoKernel, [](double x, double p, double q) { return p * x + q; }),
+    on_floats("ScaledTanh", kNoKernel, [](double x, double p, double q) { return p * std::tanh(q * x); }),
+    on_floats("Softsign", kNoKernel, [](double x) { return x / (1 + std::abs(x)); }),
+    on_floats("Probit", kNoKernel, [](double p) { return probit(p); }),
+    on_floats("ThresholdedRelu", kNoKernel, [](double x, double p, double /*q*/) { return x > p ? x : 0; }),
+    also_on(kIntegers, on_floats("Shrink", kNoKernel, [](double x, double p, double q) { return x < -p ? x + q : x > p ? x - q : 0; })),
+    on_integers("BitwiseAnd", std::bit_and<>()),
+    on_integers("BitwiseOr", std::bit_or<>()),
+    on_integers("BitwiseXor", std::bit_xor<>()),
+    on_integers("BitwiseNot", std::bit_not<>()),
+    on_integers("ShiftLeft", kShiftLeft),
+    on_integers("ShiftRight", kShiftRight),
     on_floats("Sigmoid", Opcode::Sigmoid, [](double x) { return sigmoid(x); }),
     on_floats("Softplus", Opcode::Softplus,
               [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }),
@@ -163,7 +227,9 @@ constexpr Function kFunctions[] = {
     on_floats("Elu", Opcode::Elu, [](double x, double p, double q) { return x < 0 ? p * std::expm1(q * x) : x; }),
     on_floats("HardSigmoid", Opcode::HardSigmoid, [](double x, double p, double q) { return hard_sigmoid(x, p, q); }),
     on_floats("HardSwish", Opcode::HardSwish, [](double x, double p, double q) { return x * hard_sigmoid(x, p, q); }),
-    on_floats("IsNaN", kNoKernel, [](double x) { return std::isnan(x); }),
+    also_on(kSmallFloats, on_floats("IsNaN", kNoKernel, [](double x) { return std::isnan(x); })),
+    // `p` and `q` say whether the negative and the positive one count.
+    also_on(kSmallFloats, on_floats("IsInf", kNoKernel, [](double x, double p, double q) { return std::isinf(x) && (x < 0 ? p : q) != 0; })),
     predicate("Equal", kNumbers | kBool, std::equal_to<>(),
               ORTOLAN_ON_DIMS(a == b         ? 1
                               : differ(a, b) ? 0

@@ -29,6 +29,8 @@ struct Function {
   std::tuple<Loop<double>, Loop<int64_t>, Loop<uint64_t>> loops;
   // On dimensions, where the function has a meaning there.
   Dim (*symbolic)(const Dim& a, const Dim& b, Assumptions&);
+
+  bool has_integer_loops() const { return std::get<Loop<int64_t>>(loops) != nullptr; }
 };
 
 const Function& function_named(std::string_view name);

@@ -13,15 +13,17 @@ class Attention final : public Operator {
   // A bias this low is a mask: whatever the score, the key gets a weight of exactly zero.
   static constexpr float kMask = -1e30F;
 
-  // With `zero_for_nan`, a query whose softmax is NaN, as when all its keys are masked with -inf, gives zeros.
-  Attention(float scale, bool zero_for_nan) : Operator("Attention"), scale(scale), zero_for_nan(zero_for_nan) {}
+  // The queries that give zeros in place of NaN: none, those whose keys are all masked with -inf, or all.
+  enum Zeros { kNever, kIfMasked, kIfNan };
+
+  Attention(float scale, Zeros zeros) : Operator("Attention"), scale(scale), zeros(zeros) {}
 
   void infer_shapes(Inference& node) const override;
   void arrange(Arrangement& node) const override;
   void run(Execution& node) const override;
 
   const float scale;
-  const bool zero_for_nan;
+  const Zeros zeros;
 };
 
 }  // namespace ortolan::engine

@@ -1,6 +1,9 @@
 #include "ops/linear/matmul.h"
 
+#include <cmath>
+
 #include "kernels/dispatch.h"
+#include "ops/elementwise/cast.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/linear/blocking.h"
 #include "ops/movement/reshape.h"
@@ -139,22 +142,30 @@ void MatMul::run(Execution& node) const {
 
 namespace {
 
+void lower_matmul(Lowering& node) {
+  node.finish(node.type() == ElementType::Float ? std::make_shared<MatMul>() : wide_matmul());
+}
+
 // Fusion puts the pieces back together.
 void lower_gemm(Lowering& node) {
   const auto matrix = [&](size_t input, std::string_view transposed) {
     return node.add(transpose(node.flag(transposed) ? Axes{1, 0} : Axes{0, 1}), {node.input(input)});
   };
+  // Fractions of integers are truncated only at the end.
+  const bool has_fractions = std::fmod(node.number("alpha", 1), 1) != 0 || std::fmod(node.number("beta", 1), 1) != 0;
+  const ElementType type = has_fractions && kIntegers.contains(node.type()) ? ElementType::Double : node.type();
   const auto scaled = [&](Value* x, std::string_view attribute) {
     const float factor = node.number(attribute, 1);
-    return factor == 1 ? x : apply(node, "Mul", {x, node.scalar(node.type(), factor)});
+    if (type != node.type()) x = cast(node, x, type);
+    return factor == 1 ? x : apply(node, "Mul", {x, node.scalar(type, factor)});
   };
-  Value* y = scaled(node.add(std::make_shared<MatMul>(), {matrix(0, "transA"), matrix(1, "transB")}), "alpha");
+  Value* y = scaled(node.emit("MatMul", {matrix(0, "transA"), matrix(1, "transB")}), "alpha");
   if (node.input(2) && node.number("beta", 1) != 0) y = apply(node, "Add", {y, scaled(node.input(2), "beta")});
-  node.finish({y});
+  node.finish({cast(node, y, node.type())});
 }
 
 constexpr OperatorEntry kEntries[] = {
-    {"MatMul", 2, 2, [](Lowering& node) { node.finish(std::make_shared<MatMul>()); }},
+    {"MatMul", 2, 2, lower_matmul},
     {"Gemm", 2, 3, lower_gemm},
 };
 

@@ -19,6 +19,11 @@ class MatMul final : public Contraction {
   std::shared_ptr<Contraction> copy() const override { return std::make_shared<MatMul>(*this); }
 };
 
+// For every other numeric type. Integers wrap around.
+OperatorPtr wide_matmul();
+// From two int16 operands to int32.
+OperatorPtr int16_matmul();
+
 // The shape of a * b.
 Dims matmul_shape(const Dims& a, const Dims& b, Assumptions& assumptions);
 

@@ -5,6 +5,7 @@
 
 #include "base/limits.h"
 #include "ops/registry.h"
+#include "tensor/strings.h"
 #include "tensor/widen.h"
 
 // Operators that make a tensor from attributes, shapes or a few numbers.
@@ -88,9 +89,7 @@ class RangeOf final : public Operator {
   }
 
   void infer_shapes(Inference& node) const override {
-    for (size_t input = 0; input < 3; ++input)
-      check(!differ(product(node.shape(input)), 1), "input {} has the shape {}, but must be a scalar", input,
-            node.shape(input));
+    for (size_t input = 0; input < 3; ++input) node.expect_scalar(input);
     node.out().shape = Dims{kFloats.contains(node.in(0).type) ? float_count(node) : integer_count(node)};
   }
 
@@ -141,10 +140,19 @@ Tensor constant_value(const Lowering& node) {
   if (const auto* value = node.find<int64_t>("value_int"))
     return make_tensor<int64_t>(ElementType::Int64, {}, {value, 1});
   if (const auto* values = node.find<std::vector<int64_t>>("value_ints")) return integer_tensor(*values);
-  const auto* values = node.find<std::vector<float>>("value_floats");
-  check(values != nullptr, ErrorCode::NotImplemented, "expected a dense, numeric value");
-  const std::vector<double> wide(values->begin(), values->end());
-  return make_tensor<double>(ElementType::Float, {std::ssize(wide)}, wide);
+  if (const auto* values = node.find<std::vector<float>>("value_floats")) return float_tensor(*values);
+  if (const auto* value = node.find<std::string>("value_string")) return string_tensor({}, {*value});
+  if (const auto* values = node.find<std::vector<std::string>>("value_strings")) return string_tensor({std::ssize(*values)}, *values);
+  const auto* sparse = node.find<Tensor>("sparse_value");
+  check(sparse != nullptr, ErrorCode::InvalidGraph, "it has no value");
+  return *sparse;
+}
+
+void lower_eye_like(Lowering& node) {
+  Value* shape = node.emit("Shape", {node.emit("Transpose", {node.input(0)}, {{"perm", Integers{0, 1}}})});
+  Value* eye = node.emit("Expand", {node.scalar(node.element_type("dtype", node.type()), 1), shape});
+  for (const int upper : {0, 1}) eye = node.emit("Trilu", {eye, Shape{node.integer("k", 0)}}, {{"upper", upper}});
+  node.finish({eye});
 }
 
 constexpr OperatorEntry kEntries[] = {
@@ -152,9 +160,10 @@ constexpr OperatorEntry kEntries[] = {
     {"Shape", 1, 1,
      [](Lowering& node) {
        node.finish(std::make_shared<ShapeOf>(node.integer("start", 0), node.integer("end", INT64_MAX)));
-     }},
-    {"Size", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SizeOf>()); }},
-    {"Range", 3, 3, [](Lowering& node) { node.finish(std::make_shared<RangeOf>()); }},
+     }, kMoves},
+    {"Size", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SizeOf>()); }, kMoves},
+    {"EyeLike", 1, 1, lower_eye_like, kExact},
+    {"Range", 3, 3, [](Lowering& node) { node.finish(std::make_shared<RangeOf>()); }, kExact},
 };
 
 }  // namespace

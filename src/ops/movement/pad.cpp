@@ -1,6 +1,7 @@
 #include "ops/movement/pad.h"
 
 #include "base/limits.h"
+#include "ops/elementwise/cast.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
@@ -40,9 +41,7 @@ void Pad::infer_types(Inference& node) const {
 
 void Pad::infer_shapes(Inference& node) const {
   const Dims& x = node.shape(0);
-  if (node.has(2))
-    check(!differ(product(node.shape(2)), 1), "the fill value has the shape {}, but must have one element",
-          node.shape(2));
+  node.expect_scalar(2);
   const std::optional<Dims> pads = elements_or_unknowns(node, 1);
   const std::optional<Shape> axes = node.has(3) ? node.integers(3) : row_major(x.size());
   Dims& shape = node.out().shape.emplace(pads && axes ? x : Dims(x.size(), Dim::unknown()));
@@ -78,8 +77,8 @@ void Pad::run(Execution& node) const {
     kept = kept.slice(axis, cropped, size);
     done = done.slice(axis, origin[axis], size);
   }
-  uint64_t zero = 0;
-  const Tensor fill = Tensor::borrow(y.type, {}, node.has(2) ? node.in(2).data : static_cast<void*>(&zero));
+  uint64_t zero[2] = {};
+  const Tensor fill = Tensor::borrow(y.type, {}, node.has(2) ? node.in(2).data : static_cast<void*>(zero));
   if (kept.count() == 0) return copy(fill, y, node.team);
   copy(kept, done, node.team);
   // The finished region grows to the full size one axis at a time.
@@ -107,8 +106,7 @@ class Trilu final : public Operator {
 
   void infer_shapes(Inference& node) const override {
     node.expect_rank(0, 2, limits::kRank);
-    if (node.has(1))
-      check(!differ(product(node.shape(1)), 1), "k has the shape {}, but must be a scalar", node.shape(1));
+    node.expect_scalar(1);
     node.out().shape = node.shape(0);
   }
 
@@ -120,7 +118,7 @@ class Trilu final : public Operator {
     const int64_t rows = y.shape[y.rank() - 2];
     const int64_t columns = y.shape.back();
     const int64_t size = element_size(y.type);
-    const int64_t diagonal = std::clamp<int64_t>(node.has(1) ? to_vector<int64_t>(node.in(1))[0] : 0, -rows, columns);
+    const int64_t diagonal = std::clamp<int64_t>(node.has(1) ? node.integer(1) : 0, -rows, columns);
     for (int64_t row = 0; row * columns < y.count(); ++row) {
       const int64_t border = std::clamp<int64_t>(row % rows + diagonal + (keeps_upper_ ? 0 : 1), 0, columns);
       const Range zeros = keeps_upper_ ? Range{0, border} : Range{border, columns};
@@ -140,9 +138,21 @@ void lower_pad(Lowering& node) {
   node.finish(std::make_shared<Pad>(mode), {node.input(0), pads, fill, node.input(3)});
 }
 
+// Cropping is padding by a negative amount. Either way, the odd element is at the end.
+void lower_center_crop_pad(Lowering& node) {
+  Value* axes = node.find<Integers>("axes") ? node.integers(node.list("axes")) : nullptr;
+  Value* sizes = node.emit("Shape", {node.input(0)});
+  if (axes) sizes = node.emit("Gather", {sizes, axes});
+  Value* growth = node.emit("Sub", {cast(node, node.input(1), ElementType::Int64), sizes});
+  Value* before = node.emit("Div", {growth, 2.0});
+  Value* pads = node.emit("Concat", {before, node.emit("Sub", {growth, before})}, {{"axis", 0}});
+  node.finish({node.emit("Pad", {node.input(0), pads, nullptr, axes})});
+}
+
 constexpr OperatorEntry kEntries[] = {
-    {"Pad", 1, 4, lower_pad},
-    {"Trilu", 1, 2, [](Lowering& node) { node.finish(std::make_shared<Trilu>(node.flag("upper", true))); }},
+    {"CenterCropPad", 2, 2, lower_center_crop_pad, kMoves},
+    {"Pad", 1, 4, lower_pad, kMoves},
+    {"Trilu", 1, 2, [](Lowering& node) { node.finish(std::make_shared<Trilu>(node.flag("upper", true))); }, kMoves},
 };
 
 }  // namespace

@@ -158,25 +158,31 @@ class Unsqueeze final : public Reshaping {
   }
 };
 
-// Needed only where a rank is unknown at load.
-class AlignWithAxis final : public Reshaping {
+class RuledReshape final : public Reshaping {
  public:
-  explicit AlignWithAxis(int64_t axis) : Reshaping("AlignWithAxis"), axis_(axis) {}
+  RuledReshape(std::string_view name, ShapeRule rule) : Reshaping(name), rule_(std::move(rule)) {}
 
   void infer_types(Inference& node) const override { node.out().type = node.in(0).type; }
 
-  static size_t aligned_rank(size_t rank, size_t other_rank, int64_t axis) {
-    return std::max(rank, other_rank - checked_axis(axis, other_rank));
-  }
-
  private:
   std::optional<Dims> new_shape(Inference& node) const override {
-    Dims shape = node.shape(0);
-    shape.resize(aligned_rank(shape.size(), node.in(1).rank(), axis_), 1);
+    Dims shape = rule_(node);
+    check(!differ(product(shape), product(node.shape(0))), "expected a tensor of the shape {}, but got {}", shape, node.shape(0));
     return shape;
   }
 
-  int64_t axis_;
+  ShapeRule rule_;
+};
+
+class RuledTranspose final : public ViewOperator {
+ public:
+  RuledTranspose(std::string_view name, std::function<Axes(size_t)> rule) : ViewOperator(name), rule_(std::move(rule)) {}
+
+  void infer_shapes(Inference& node) const override { Transpose(rule_(node.in(0).rank())).infer_shapes(node); }
+  void arrange(Arrangement& node) const override { Transpose(rule_(node.in(0).rank())).arrange(node); }
+
+ private:
+  std::function<Axes(size_t)> rule_;
 };
 
 class Expand final : public ViewOperator {
@@ -222,16 +228,16 @@ void lower_constant_of_shape(Lowering& node) {
 }
 
 constexpr OperatorEntry kEntries[] = {
-    {"Identity", 1, 1, [](Lowering& node) { node.finish(node.inputs()); }},
+    {"Identity", 1, 1, [](Lowering& node) { node.finish(node.inputs()); }, kAnyValue},
     {"Reshape", 1, 2,
-     [](Lowering& node) { finish_with_list(node, std::make_shared<Reshape>(node.flag("allowzero")), "shape"); }},
-    {"Flatten", 1, 1, [](Lowering& node) { node.finish(std::make_shared<Flatten>(node.integer("axis", 1))); }},
+     [](Lowering& node) { finish_with_list(node, std::make_shared<Reshape>(node.flag("allowzero")), "shape"); }, kMoves},
+    {"Flatten", 1, 1, [](Lowering& node) { node.finish(std::make_shared<Flatten>(node.integer("axis", 1))); }, kMoves},
     {"Squeeze", 1, 2,
-     [](Lowering& node) { node.finish(std::make_shared<Squeeze>(), {node.input(0), node.integers_from("axes", 1)}); }},
-    {"Unsqueeze", 1, 2, [](Lowering& node) { finish_with_list(node, unsqueeze(), "axes"); }},
-    {"Transpose", 1, 1, lower_transpose},
-    {"Expand", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Expand>()); }},
-    {"ConstantOfShape", 1, 1, lower_constant_of_shape},
+     [](Lowering& node) { node.finish(std::make_shared<Squeeze>(), {node.input(0), node.integers_from("axes", 1)}); }, kMoves},
+    {"Unsqueeze", 1, 2, [](Lowering& node) { finish_with_list(node, unsqueeze(), "axes"); }, kMoves},
+    {"Transpose", 1, 1, lower_transpose, kMoves},
+    {"Expand", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Expand>()); }, kMoves},
+    {"ConstantOfShape", 1, 1, lower_constant_of_shape, kExact},
 };
 
 }  // namespace
@@ -245,10 +251,79 @@ Value* reshape(Builder& builder, Value* x, const Shape& shape) {
 }
 
 Value* align_with_axis(Builder& builder, Value* x, Value* other, int64_t axis) {
-  if (!x->fact.shape || !other->fact.shape) return builder.add(std::make_shared<AlignWithAxis>(axis), {x, other});
-  Shape shape(x->fact.rank(), 0);
-  shape.resize(AlignWithAxis::aligned_rank(shape.size(), other->fact.rank(), axis), 1);
-  return reshape(builder, x, shape);
+  const auto aligned_rank = [axis](size_t rank, size_t other_rank) {
+    return std::max(rank, other_rank - checked_axis(axis, other_rank));
+  };
+  if (x->fact.shape && other->fact.shape) {
+    // Without the other value among its inputs, this folds for a constant.
+    Shape shape(x->fact.rank(), 0);
+    shape.resize(aligned_rank(shape.size(), other->fact.rank()), 1);
+    return reshape(builder, x, shape);
+  }
+  return reshape_by(builder, "AlignWithAxis", {x, other}, [=](Inference& node) {
+    Dims shape = node.shape(0);
+    shape.resize(aligned_rank(shape.size(), node.in(1).rank()), 1);
+    return shape;
+  });
+}
+
+Value* reshape_by(Builder& builder, std::string_view name, std::vector<Value*> inputs, ShapeRule rule) {
+  return builder.add(std::make_shared<RuledReshape>(name, std::move(rule)), std::move(inputs));
+}
+
+Value* transpose_by(Builder& builder, std::string_view name, Value* x, std::function<Axes(size_t)> permutation) {
+  return builder.add(std::make_shared<RuledTranspose>(name, std::move(permutation)), {x});
+}
+
+Value* move_axis(Builder& builder, Value* x, int64_t from, int64_t to) {
+  return transpose_by(builder, "MoveAxis", x, [from, to](size_t rank) {
+    Axes axes = row_major(rank);
+    const size_t axis = checked_axis(from, rank);
+    axes.erase(axis);
+    axes.insert(checked_axis(to, rank), static_cast<int64_t>(axis));
+    return axes;
+  });
+}
+
+Value* reshape_like(Builder& builder, Value* x, Value* other) {
+  return reshape_by(builder, "ReshapeLike", {x, other}, [](Inference& node) { return node.shape(1); });
+}
+
+Value* flatten_pixels(Builder& builder, Value* x) {
+  return reshape_by(builder, "FlattenPixels", {x}, [](Inference& node) {
+    node.expect_rank(0, 2, limits::kRank);
+    return Dims{node.shape(0)[0], node.shape(0)[1], product(node.shape(0), 2)};
+  });
+}
+
+Value* with_shape_of(Builder& builder, Value* x, Value* other) {
+  return reshape_by(builder, "SameShape", {x, other}, [](Inference& node) {
+    check(std::ranges::equal(node.shape(0), node.shape(1), std::not_fn(differ)), "the shapes {} and {} must be equal",
+          node.shape(1), node.shape(0));
+    return node.shape(0);
+  });
+}
+
+Value* split_axis(Builder& builder, Value* x, int64_t axis, int64_t first_size) {
+  return reshape_by(builder, "SplitAxis", {x}, [axis, first_size](Inference& node) {
+    Dims shape = node.shape(0);
+    const auto whole = shape.begin() + checked_axis(axis, shape.size());
+    const Dim rest = floor_div(*whole, first_size);
+    check(!differ(rest * first_size, *whole), "axis {} of the shape {} does not divide into {} parts", axis, shape, first_size);
+    *whole = rest;
+    shape.insert(whole, first_size);
+    return shape;
+  });
+}
+
+Value* merge_axes(Builder& builder, Value* x, int64_t axis) {
+  return reshape_by(builder, "MergeAxes", {x}, [axis](Inference& node) {
+    Dims shape = node.shape(0);
+    const size_t first = checked_axis(axis, shape.size());
+    shape[first] *= shape[checked_axis(static_cast<int64_t>(first) + 1, shape.size())];
+    shape.erase(shape.begin() + first + 1);
+    return shape;
+  });
 }
 
 OperatorEntries reshape_operators() { return kEntries; }

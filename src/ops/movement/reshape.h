@@ -40,6 +40,23 @@ Value* reshape(Builder& builder, Value* x, const Shape& shape);
 // Takes a shape input in which 0 means 0.
 OperatorPtr reshape_exactly();
 
+// Reshapes the first input by a rule over all the inputs' shapes, which also rejects those that do not fit. With these,
+// a lowering needs to know no rank at load. Each rule in a lowering needs its own name.
+using ShapeRule = std::function<Dims(Inference&)>;
+Value* reshape_by(Builder& builder, std::string_view name, std::vector<Value*> inputs, ShapeRule rule);
+// Likewise for a transposition.
+Value* transpose_by(Builder& builder, std::string_view name, Value* x, std::function<Axes(size_t rank)> permutation);
+Value* move_axis(Builder& builder, Value* x, int64_t from, int64_t to);
+
+Value* reshape_like(Builder& builder, Value* x, Value* other);
+// From [images, channels, ...] to [images, channels, pixels].
+Value* flatten_pixels(Builder& builder, Value* x);
+// The same value, checked to have the shape of another.
+Value* with_shape_of(Builder& builder, Value* x, Value* other);
+// One axis as two, the first of which has that size, and the two axes from `axis` on as one.
+Value* split_axis(Builder& builder, Value* x, int64_t axis, int64_t first_size);
+Value* merge_axes(Builder& builder, Value* x, int64_t axis);
+
 // Appends axes of size 1 to x, so that in broadcasting its first axis meets `axis` of `other`.
 Value* align_with_axis(Builder& builder, Value* x, Value* other, int64_t axis);
 

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "kernels/dispatch.h"
+#include "ops/elementwise/cast.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
@@ -48,7 +49,7 @@ struct AxisMap {
 struct Table {
   int64_t taps;
   int64_t* sources;
-  float* weights;
+  double* weights;
 };
 
 double source_coordinate(const AxisMap& map, int64_t place, Coordinates coordinates) {
@@ -93,11 +94,11 @@ Table make_table(const AxisMap& map, const Settings& settings, Scratch& scratch)
   const double narrowing = settings.antialias ? std::min(map.scale, 1.0) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((settings.mode == Mode::Cubic ? 2 : 1) / narrowing));
   const int64_t taps = settings.mode == Mode::Nearest ? 1 : 2 * reach;
-  const Table table = {taps, scratch.take<int64_t>(checked_mul(map.out, taps)), scratch.take<float>(map.out * taps)};
+  const Table table = {taps, scratch.take<int64_t>(checked_mul(map.out, taps)), scratch.take<double>(map.out * taps)};
   const auto last = static_cast<double>(map.in - 1);
   for (int64_t place = 0; place < map.out; ++place) {
     int64_t* sources = table.sources + place * taps;
-    float* weights = table.weights + place * taps;
+    double* weights = table.weights + place * taps;
     const double x = source_coordinate(map, place, settings.coordinates);
     if (settings.coordinates == Coordinates::CropAndResize && !(x >= 0 && x <= last)) {
       sources[0] = -1;
@@ -110,10 +111,10 @@ Table make_table(const AxisMap& map, const Settings& settings, Scratch& scratch)
       const double at = first + static_cast<double>(tap);
       sources[tap] = static_cast<int64_t>(std::clamp(at, 0.0, last));
       const bool is_excluded = settings.exclude_outside && (at < 0 || at > last);
-      total += weights[tap] = is_excluded ? 0 : static_cast<float>(filter_weight((at - x) * narrowing, settings));
+      total += weights[tap] = is_excluded ? 0 : filter_weight((at - x) * narrowing, settings);
     }
     for (int64_t tap = 0; tap < taps && (settings.antialias || settings.exclude_outside); ++tap)
-      weights[tap] /= static_cast<float>(total);
+      weights[tap] /= total;
   }
   return table;
 }
@@ -141,20 +142,20 @@ struct AxisPass {
   template <class T>
   void one_place(const T* line, int64_t place, T* to, T fill) const {
     const int64_t* sources = table.sources + place * table.taps;
-    const float* weights = table.weights + place * table.taps;
+    const double* weights = table.weights + place * table.taps;
     if (sources[0] < 0) {
       std::fill_n(to, inner, fill);
-    } else if constexpr (std::is_same_v<T, float>) {
-      int64_t done = 0;
-      if (inner >= 16) {
+    } else if constexpr (std::is_floating_point_v<T>) {
+      const int64_t done = std::is_same_v<T, float> ? inner / 16 * 16 : 0;
+      if (done > 0) {
         SmallVector<const float*, 8> rows;
-        for (int64_t tap = 0; tap < table.taps; ++tap) rows.push_back(line + sources[tap] * inner);
-        done = inner / 16 * 16;
-        kernels().combine(rows.data(), weights, static_cast<int>(table.taps), done, to);
+        for (int64_t tap = 0; tap < table.taps; ++tap) rows.push_back(reinterpret_cast<const float*>(line + sources[tap] * inner));
+        const SmallVector<float, 8> factors(weights, weights + table.taps);
+        kernels().combine(rows.data(), factors.data(), static_cast<int>(table.taps), done, reinterpret_cast<float*>(to));
       }
       for (int64_t j = done; j < inner; ++j) {
-        float sum = 0;
-        for (int64_t tap = 0; tap < table.taps; ++tap) sum += weights[tap] * line[sources[tap] * inner + j];
+        T sum = 0;
+        for (int64_t tap = 0; tap < table.taps; ++tap) sum += static_cast<T>(weights[tap]) * line[sources[tap] * inner + j];
         to[j] = sum;
       }
     } else if (inner == 1) {
@@ -171,7 +172,7 @@ class Resize final : public Operator {
   explicit Resize(Settings settings) : Operator("Resize"), settings_(std::move(settings)) {}
 
   void infer_types(Inference& node) const override {
-    node.expect_type(0, settings_.mode == Mode::Nearest ? kTensorTypes : kFloat32);
+    if (settings_.mode != Mode::Nearest) node.expect_type(0, kNativeFloats);
     node.expect_type(1, kFloats);
     node.expect_type(2, kFloats);
     node.expect_type(3, kIndexTypes);
@@ -236,7 +237,7 @@ class Resize final : public Operator {
         const auto run_as = [&]<class T>(T) {
           pass.run(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), *fill.as<T>(), node.team);
         };
-        settings_.mode == Mode::Nearest ? with_element_size(element_size(y.type), run_as) : run_as(float{});
+        settings_.mode == Mode::Nearest ? with_element_size(element_size(y.type), run_as) : with_float_type(y.type, run_as);
         from = to;
       }
       inner *= map.out;
@@ -305,21 +306,27 @@ class Resize final : public Operator {
   Settings settings_;
 };
 
+void finish_resize(Lowering& node, const Settings& settings, std::vector<Value*> inputs) {
+  const auto resize = [&](Value* x) {
+    inputs[0] = x;
+    return node.add(std::make_shared<Resize>(settings), inputs);
+  };
+  node.finish({settings.mode == Mode::Nearest ? resize(node.input(0)) : interpolate(node, node.input(0), resize)});
+}
+
 // Upsample, and Resize in opset 10.
 void lower_upsample(Lowering& node) {
   Value* scales = node.input(1);
-  if (const auto* listed = node.find<std::vector<float>>("scales")) {
-    const std::vector<double> wide(listed->begin(), listed->end());
-    scales = node.graph.constant(make_tensor<double>(ElementType::Float, {std::ssize(wide)}, wide));
-  }
+  if (const auto* listed = node.find<std::vector<float>>("scales")) scales = node.graph.constant(float_tensor(*listed));
+  if (const auto* height = node.find<float>("height_scale"))
+    scales = node.graph.constant(float_tensor(std::array{1.0F, 1.0F, *height, node.get<float>("width_scale")}));
   const Mode mode = node.choice("mode", {"nearest", "linear", "bilinear"}) == 0 ? Mode::Nearest : Mode::Linear;
-  node.finish(std::make_shared<Resize>(Settings{mode, Coordinates::Asymmetric, Rounding::Floor}),
-              {node.input(0), nullptr, scales});
+  finish_resize(node, {mode, Coordinates::Asymmetric, Rounding::Floor}, {node.input(0), nullptr, scales});
 }
 
 void lower_resize(Lowering& node) {
   if (node.opset() < 11) return lower_upsample(node);
-  node.finish(std::make_shared<Resize>(Settings{
+  finish_resize(node, {
       static_cast<Mode>(node.choice("mode", {"nearest", "linear", "cubic"})),
       static_cast<Coordinates>(node.choice("coordinate_transformation_mode",
                                            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
@@ -327,7 +334,7 @@ void lower_resize(Lowering& node) {
       static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
       static_cast<AspectRatio>(node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
       node.flag("antialias"), node.flag("exclude_outside"), node.number("cubic_coeff_a", -0.75F),
-      node.number("extrapolation_value", 0), node.list("axes")}));
+      node.number("extrapolation_value", 0), node.list("axes")}, node.inputs());
 }
 
 constexpr OperatorEntry kEntries[] = {{"Resize", 1, 4, lower_resize}, {"Upsample", 1, 2, lower_upsample}};

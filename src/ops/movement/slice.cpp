@@ -1,6 +1,7 @@
 #include "ops/movement/slice.h"
 
 #include "base/limits.h"
+#include "ops/elementwise/cast.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
 
@@ -128,6 +129,43 @@ class Split final : public ViewOperator {
   int64_t axis_;
 };
 
+class SlidingWindows final : public ViewOperator {
+ public:
+  SlidingWindows(int64_t axis, int64_t dilation) : ViewOperator("SlidingWindows"), axis_(axis), dilation_(dilation) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(1, kIndexTypes);
+    node.expect_type(2, kIndexTypes);
+    Operator::infer_types(node);
+  }
+
+  void infer_shapes(Inference& node) const override {
+    const auto positive = [&](size_t input) {
+      node.expect_scalar(input);
+      const Dim value = node.elements(input).value_or(Dims{Dim::unknown()})[0];
+      check(value.highest() >= 1, "the size and the step of a window must be positive, but one is {}", value);
+      return value;
+    };
+    const Dim size = positive(1);
+    Dims& shape = node.out().shape.emplace(node.shape(0));
+    Dim& length = shape[checked_axis(axis_, shape.size())];
+    length = max(floor_div(length - (size - 1) * dilation_ - 1, positive(2)) + 1, 0);
+    shape.push_back(size);
+  }
+
+  void arrange(Arrangement& node) const override {
+    Strides strides = node.in(0).strides;
+    const size_t axis = checked_axis(axis_, strides.size());
+    strides.push_back(strides[axis] * (node.out().shape.back() > 1 ? dilation_ : 0));
+    if (node.out().shape[axis] > 1) strides[axis] *= node.facts.integers(2)->back();
+    node.view(strides);
+  }
+
+ private:
+  int64_t axis_;
+  int64_t dilation_;
+};
+
 void lower_slice(Lowering& node) {
   Value* starts = node.integers_from("starts", 1);
   Value* ends = node.integers_from("ends", 2);
@@ -135,18 +173,41 @@ void lower_slice(Lowering& node) {
   node.finish(std::make_shared<Slice>(), {node.input(0), starts, ends, node.integers_from("axes", 3), node.input(4)});
 }
 
+void lower_split(Lowering& node) {
+  Value* sizes = node.integers_from("split", 1);
+  // The first version gives them in the data's type.
+  if (sizes && node.opset() < 2) sizes = cast(node, sizes, ElementType::Int64);
+  node.finish(split(node.integer("axis", 0)), {node.input(0), sizes});
+}
+
 constexpr OperatorEntry kEntries[] = {
-    {"Slice", 1, 5, lower_slice},
+    {"Slice", 1, 5, lower_slice, kMoves},
     {"Split", 1, 2,
-     [](Lowering& node) {
-       node.finish(split(node.integer("axis", 0)), {node.input(0), node.integers_from("split", 1)});
-     },
-     OperatorEntry::kAny},
+ lower_split, kMoves,
+     kAny},
 };
 
 }  // namespace
 
 OperatorPtr split(int64_t axis) { return std::make_shared<Split>(axis); }
+
+Value* sliding_windows(Builder& builder, Value* x, int64_t axis, Value* size, Value* step, int64_t dilation) {
+  return builder.add(std::make_shared<SlidingWindows>(axis, dilation), {x, size, step});
+}
+
+Value* size_of(Lowering& node, Value* x, int64_t axis) {
+  return node.emit("Gather", {node.emit("Shape", {x}), node.scalar(ElementType::Int64, static_cast<double>(axis))});
+}
+
+Value* slice(Lowering& node, Value* x, int64_t axis, const std::variant<int64_t, Value*>& start,
+             const std::variant<int64_t, Value*>& end, int64_t step) {
+  const auto list = [&](const std::variant<int64_t, Value*>& bound) {
+    const auto* number = std::get_if<int64_t>(&bound);
+    return number ? node.integers({*number}) : reshape(node, std::get<Value*>(bound), {1});
+  };
+  return node.emit("Slice", {x, list(start), list(end), Shape{axis}, Shape{step}});
+}
+
 OperatorEntries slice_operators() { return kEntries; }
 
 }  // namespace ortolan::engine

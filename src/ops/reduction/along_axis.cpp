@@ -1,5 +1,7 @@
 #include <cmath>
+#include <numeric>
 
+#include "ops/elementwise/functions.h"
 #include "ops/registry.h"
 #include "tensor/widen.h"
 
@@ -9,7 +11,7 @@ namespace {
 
 // Calls `work` with a widened copy of each line of a dense input along `axis`.
 template <class Wide>
-void for_lines(Execution& node, size_t axis, FunctionRef<void(int64_t line, std::span<Wide> values)> work) {
+void for_lines(Execution& node, size_t axis, FunctionRef<void(int64_t line, std::span<Wide> values, int member)> work) {
   const Tensor& x = node.in(0);
   const int64_t length = x.shape[axis];
   const int64_t inner = element_count(x.shape, axis + 1);
@@ -18,53 +20,117 @@ void for_lines(Execution& node, size_t axis, FunctionRef<void(int64_t line, std:
     for (int64_t line = lines.begin; line < lines.end; ++line) {
       widen(x.type, x.data + (line / inner * length * inner + line % inner) * element_size(x.type), inner, length,
             values[member]);
-      work(line, {values[member], static_cast<size_t>(length)});
+      work(line, {values[member], static_cast<size_t>(length)}, member);
     }
   });
 }
 
-class CumSum final : public Operator {
+// Writes values as one line of a dense output.
+template <class Wide>
+void store_line(std::span<const Wide> values, const Tensor& y, size_t axis, int64_t line) {
+  const int64_t length = y.shape[axis];
+  const int64_t inner = element_count(y.shape, axis + 1);
+  const int64_t size = element_size(y.type);
+  std::byte* to = y.data + (line / inner * length * inner + line % inner) * size;
+  const int64_t run = inner == 1 ? length : 1;
+  for (int64_t i = 0; i < length; i += run) narrow(&values[i], run, y.type, to + i * inner * size);
+}
+
+// Running sums, products or logarithms of sums. The second input is the axis.
+class Cumulative final : public Operator {
  public:
-  explicit CumSum(const Lowering& node)
-      : Operator("CumSum"), is_exclusive_(node.flag("exclusive")), is_reversed_(node.flag("reverse")) {}
+  Cumulative(std::string_view name, std::string_view function, const Lowering& node)
+      : Operator(name), function_(function_named(function)), is_exclusive_(node.flag("exclusive")), is_reversed_(node.flag("reverse")) {}
 
   void infer_types(Inference& node) const override {
-    node.expect_type(0, kNumbers);
+    node.expect_type(0, function_.types);
     node.expect_type(1, kIndexTypes);
     Operator::infer_types(node);
   }
 
   void infer_shapes(Inference& node) const override {
-    check(!differ(product(node.shape(1)), 1), "the axis has the shape {}, but must be a scalar", node.shape(1));
+    node.expect_scalar(1);
     node.out().shape = node.shape(0);
   }
 
   void run(Execution& node) const override {
-    const Tensor& y = node.out();
-    const size_t axis = checked_axis(to_vector<int64_t>(node.in(1))[0], y.rank());
-    const int64_t inner = y.strides[axis];
-    const int64_t size = element_size(y.type);
-    with_wide_type(y.type, [&]<class Wide>(Wide) {
-      // Unsigned sums wrap around, where signed ones would be undefined.
-      std::conditional_t<std::is_integral_v<Wide>, uint64_t, Wide> zero = 0;
-      for_lines<Wide>(node, axis, [&](int64_t line, std::span<Wide> values) {
-        const int64_t length = std::ssize(values);
-        auto sum = zero;
-        for (int64_t i = 0; i < length; ++i) {
-          Wide& value = values[is_reversed_ ? length - 1 - i : i];
-          const auto before = std::exchange(sum, sum + value);
-          value = static_cast<Wide>(is_exclusive_ ? before : sum);
+    const size_t axis = checked_axis(node.integer(1), node.out().rank());
+    with_wide_type(node.out().type, [&]<class Wide>(Wide) {
+      const auto merge = std::get<Function::Loop<Wide>>(function_.loops);
+      for_lines<Wide>(node, axis, [&](int64_t line, std::span<Wide> values, int) {
+        if (is_reversed_) std::ranges::reverse(values);
+        // The loop goes in order, so each result is there in time to be the next operand.
+        merge(values.data(), values.data() + 1, std::ssize(values) - 1, {}, values.data() + 1);
+        if (is_exclusive_) {
+          std::shift_right(values.begin(), values.end(), 1);
+          values[0] = function_.name == "Mul" ? 1 : 0;
         }
-        std::byte* to = y.data + (line / inner * length * inner + line % inner) * size;
-        const int64_t run = inner == 1 ? length : 1;
-        for (int64_t i = 0; i < length; i += run) narrow(&values[i], run, y.type, to + i * inner * size);
+        if (is_reversed_) std::ranges::reverse(values);
+        store_line<Wide>(values, node.out(), axis, line);
       });
     });
   }
 
  private:
+  const Function& function_;
   bool is_exclusive_;
   bool is_reversed_;
+};
+
+// The second input is k. NaN counts as the largest value, and of equal values the first wins.
+class TopK final : public Operator {
+ public:
+  explicit TopK(const Lowering& node) : Operator("TopK"), axis_(node.integer("axis", -1)), wants_largest_(node.flag("largest", true)) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(0, kNumbers);
+    node.expect_type(1, kIndexTypes);
+    node.out(0).type = node.in(0).type;
+    node.out(1).type = ElementType::Int64;
+  }
+
+  void infer_shapes(Inference& node) const override {
+    node.expect_scalar(1);
+    Dims shape = node.shape(0);
+    Dim& length = shape[checked_axis(axis_, shape.size())];
+    const std::optional<Dims> given = node.elements(1);
+    const Dim k = given ? given->front() : Dim::unknown();
+    check(k.highest() >= 0 && (length - k).highest() >= 0, "k is {}, but the axis has {} elements", k, length);
+    length = k;
+    node.out(0).shape = node.out(1).shape = shape;
+  }
+
+  void run(Execution& node) const override {
+    const size_t axis = checked_axis(axis_, node.out().rank());
+    const int64_t k = node.out().shape[axis];
+    const PerMember<int64_t> orders = node.scratch.take_for_each<int64_t>(node.team.size(), node.in(0).shape[axis]);
+    with_wide_type(node.out().type, [&]<class Wide>(Wide) {
+      const PerMember<Wide> chosen = node.scratch.take_for_each<Wide>(node.team.size(), k);
+      for_lines<Wide>(node, axis, [&](int64_t line, std::span<Wide> values, int member) {
+        const auto comes_first = [&](int64_t i, int64_t j) {
+          const Wide a = values[wants_largest_ ? i : j];
+          const Wide b = values[wants_largest_ ? j : i];
+          return a > b || (!(a < b) && (std::isnan(a) == std::isnan(b) ? i < j : std::isnan(a)));
+        };
+        const std::span order(orders[member], values.size());
+        std::iota(order.begin(), order.end(), 0);
+        // A small heap turns most values away with one comparison. A large one would cost more than selecting.
+        if (16 * k < std::ssize(order)) {
+          std::ranges::partial_sort(order, order.begin() + k, comes_first);
+        } else {
+          std::ranges::nth_element(order, order.begin() + k - 1, comes_first);
+          std::ranges::sort(order.first(k), comes_first);
+        }
+        for (int64_t i = 0; i < k; ++i) chosen[member][i] = values[order[i]];
+        store_line<Wide>({chosen[member], static_cast<size_t>(k)}, node.out(0), axis, line);
+        store_line<int64_t>(order.first(k), node.out(1), axis, line);
+      });
+    });
+  }
+
+ private:
+  int64_t axis_;
+  bool wants_largest_;
 };
 
 // A NaN wins, as it does in Max and Min.
@@ -93,7 +159,7 @@ class ArgExtreme final : public Operator {
 
   void run(Execution& node) const override {
     with_wide_type(node.in(0).type, [&]<class Wide>(Wide) {
-      for_lines<Wide>(node, checked_axis(axis_, node.in(0).rank()), [&](int64_t line, std::span<Wide> values) {
+      for_lines<Wide>(node, checked_axis(axis_, node.in(0).rank()), [&](int64_t line, std::span<Wide> values, int) {
         if (prefers_last_) std::ranges::reverse(values);
         int64_t best = 0;
         for (int64_t i = 1; i < std::ssize(values) && !std::isnan(values[best]); ++i) {
@@ -111,10 +177,22 @@ class ArgExtreme final : public Operator {
   bool wants_largest_;
 };
 
+void lower_top_k(Lowering& node) {
+  Value* k = node.input(1) ? node.input(1) : node.integers({node.get<int64_t>("k")});
+  node.finish(node.add_node(std::make_shared<TopK>(node), {node.input(0), k}, 2).outputs);
+}
+
+void lower_log_cum_sum_exp(Lowering& node) {
+  node.finish(std::make_shared<Cumulative>("LogCumSumExp", "LogAddExp", node), {node.input(0), node.integers({node.integer("axis", 0)})});
+}
+
 constexpr OperatorEntry kEntries[] = {
-    {"CumSum", 2, 2, [](Lowering& node) { node.finish(std::make_shared<CumSum>(node)); }},
-    {"ArgMax", 1, 1, [](Lowering& node) { node.finish(std::make_shared<ArgExtreme>(node, true)); }},
-    {"ArgMin", 1, 1, [](Lowering& node) { node.finish(std::make_shared<ArgExtreme>(node, false)); }},
+    {"CumSum", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Cumulative>("CumSum", "Add", node)); }},
+    {"CumProd", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Cumulative>("CumProd", "Mul", node)); }},
+    {"LogCumSumExp", 1, 1, lower_log_cum_sum_exp},
+    {"TopK", 1, 2, lower_top_k, kExact, 2},
+    {"ArgMax", 1, 1, [](Lowering& node) { node.finish(std::make_shared<ArgExtreme>(node, true)); }, kExact},
+    {"ArgMin", 1, 1, [](Lowering& node) { node.finish(std::make_shared<ArgExtreme>(node, false)); }, kExact},
 };
 
 }  // namespace

@@ -4,9 +4,6 @@
 
 #include "base/limits.h"
 #include "kernels/dispatch.h"
-#include "ops/elementwise/elementwise.h"
-#include "ops/movement/reshape.h"
-#include "ops/registry.h"
 
 namespace ortolan::engine {
 namespace {
@@ -234,48 +231,5 @@ void GroupNorm::run(Execution& node) const {
   const Groups layout(*this, node);
   node.out().is_dense() ? normalize_planes(layout, node) : normalize_channels_last(layout, node);
 }
-
-namespace {
-
-float epsilon_of(const Lowering& node) { return node.number("epsilon", 1e-5F); }
-
-void lower_layer_norm(Lowering& node) {
-  node.finish(
-      std::make_shared<LayerNorm>(node.integer("axis", -1), epsilon_of(node), node.op_type() == "LayerNormalization"));
-}
-
-void lower_group_norm(Lowering& node) {
-  const int64_t groups = node.get<int64_t>("num_groups");
-  check(groups > 0, ErrorCode::InvalidGraph, "num_groups is {}, but must be positive", groups);
-  node.finish(std::make_shared<GroupNorm>(groups, epsilon_of(node)));
-}
-
-// Plain arithmetic, which folds into a convolution before it or fuses with whatever follows.
-void lower_batch_norm(Lowering& node) {
-  check(!node.flag("training_mode") && !node.wants(1), ErrorCode::NotImplemented, "training mode is not supported");
-  const auto per_channel = [&](size_t input) {
-    Value* value = node.input(input);
-    if (value->fact.type != node.type()) value = node.add(cast_to(node.type()), {value});
-    return align_with_axis(node, value, node.input(0), 1);
-  };
-  Value* deviation =
-      apply(node, "Sqrt", {apply(node, "Add", {per_channel(4), node.scalar(node.type(), epsilon_of(node))})});
-  Value* factor = apply(node, "Div", {per_channel(1), deviation});
-  Value* centred = apply(node, "Sub", {node.input(0), per_channel(3)});
-  node.finish({apply(node, "Add", {apply(node, "Mul", {centred, factor}), per_channel(2)})});
-}
-
-constexpr OperatorEntry kEntries[] = {
-    {"LayerNormalization", 2, 3, lower_layer_norm, 3},
-    {"RMSNormalization", 2, 2, lower_layer_norm},
-    {"GroupNormalization", 3, 3, lower_group_norm},
-    {"InstanceNormalization", 3, 3,
-     [](Lowering& node) { node.finish(std::make_shared<GroupNorm>(0, epsilon_of(node))); }},
-    {"BatchNormalization", 5, 5, lower_batch_norm, 5},
-};
-
-}  // namespace
-
-OperatorEntries norm_operators() { return kEntries; }
 
 }  // namespace ortolan::engine

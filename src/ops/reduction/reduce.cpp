@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/dispatch.h"
+#include "ops/elementwise/cast.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
@@ -171,9 +172,9 @@ void Reduce::run(Execution& node) const {
 
 namespace {
 
-Value* reduce(Lowering& node, Reduce::Kind kind, Value* x) {
+Value* reduce(Lowering& node, Reduce::Kind kind, Value* x, bool keeps_axes = false) {
   const auto without_axes = node.flag("noop_with_empty_axes") ? Reduce::kNoAxes : Reduce::kAllAxes;
-  return node.add(std::make_shared<Reduce>(kind, node.flag("keepdims", true), without_axes),
+  return node.add(std::make_shared<Reduce>(kind, keeps_axes || node.flag("keepdims", true), without_axes),
                   {x, node.integers_from("axes", 1)});
 }
 
@@ -187,11 +188,37 @@ void lower_global_pool(Lowering& node) {
   node.finish(std::make_shared<Reduce>(kKind, true, Reduce::kSpatialAxes));
 }
 
-Value* sum_of_squares(Lowering& node) {
-  return reduce(node, Reduce::kSum, apply(node, "Mul", {node.input(0), node.input(0)}));
+Value* sum_of_squares(Lowering& node, Value* x) {
+  return reduce(node, Reduce::kSum, apply(node, "Mul", {x, x}));
+}
+
+// For reductions that need a root or a logarithm. Old opsets allow them on integers, where the result is truncated.
+Value* as_floats(Lowering& node) {
+  if (kFloats.contains(node.type())) return node.input(0);
+  node.set_result_type(0, node.type());
+  return cast(node, node.input(0), ElementType::Double);
+}
+
+void lower_log_sum_exp(Lowering& node) {
+  Value* x = as_floats(node);
+  // An infinite peak is left out of the shift, which would turn it into NaN.
+  Value* peak = reduce(node, Reduce::kMax, x, true);
+  peak = node.emit("Where", {node.emit("IsInf", {peak}), node.scalar(x->fact.type, 0), peak});
+  Value* sum = reduce(node, Reduce::kSum, node.emit("Exp", {node.emit("Sub", {x, peak})}));
+  node.finish({node.emit("Add", {node.emit("Log", {sum}), reduce(node, Reduce::kMax, peak)})});
+}
+
+void lower_global_lp_pool(Lowering& node) {
+  const double p = node.opset() < 2 ? node.number("p", 2) : static_cast<double>(node.count("p", 2));
+  Value* powers = node.emit("Pow", {node.emit("Abs", {node.input(0)}), p});
+  Value* sum = node.add(std::make_shared<Reduce>(Reduce::kSum, true, Reduce::kSpatialAxes), {powers});
+  node.finish({node.emit("Pow", {sum, 1 / p})});
 }
 
 constexpr OperatorEntry kEntries[] = {
+    {"ReduceLogSum", 1, 2, [](Lowering& node) { node.finish({apply(node, "Log", {reduce(node, Reduce::kSum, as_floats(node))})}); }},
+    {"ReduceLogSumExp", 1, 2, lower_log_sum_exp},
+    {"GlobalLpPool", 1, 1, lower_global_lp_pool},
     {"ReduceSum", 1, 2, lower_reduce<Reduce::kSum>},
     {"ReduceMean", 1, 2, lower_reduce<Reduce::kMean>},
     {"ReduceProd", 1, 2, lower_reduce<Reduce::kProduct>},
@@ -199,8 +226,8 @@ constexpr OperatorEntry kEntries[] = {
     {"ReduceMin", 1, 2, lower_reduce<Reduce::kMin>},
     {"ReduceL1", 1, 2,
      [](Lowering& node) { node.finish({reduce(node, Reduce::kSum, apply(node, "Abs", {node.input(0)}))}); }},
-    {"ReduceL2", 1, 2, [](Lowering& node) { node.finish({apply(node, "Sqrt", {sum_of_squares(node)})}); }},
-    {"ReduceSumSquare", 1, 2, [](Lowering& node) { node.finish({sum_of_squares(node)}); }},
+    {"ReduceL2", 1, 2, [](Lowering& node) { node.finish({apply(node, "Sqrt", {sum_of_squares(node, as_floats(node))})}); }},
+    {"ReduceSumSquare", 1, 2, [](Lowering& node) { node.finish({sum_of_squares(node, node.input(0))}); }},
     {"GlobalAveragePool", 1, 1, lower_global_pool<Reduce::kMean>},
     {"GlobalMaxPool", 1, 1, lower_global_pool<Reduce::kMax>},
 };

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "kernels/dispatch.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/reshape.h"
 #include "ops/registry.h"
 
 namespace ortolan::engine {
@@ -52,12 +54,40 @@ void Softmax::run(Execution& node) const {
 
 namespace {
 
-void lower_softmax(Lowering& node) {
-  const bool is_old = node.opset() < 13;
-  node.finish(std::make_shared<Softmax>(node.op_type() == "LogSoftmax", node.integer("axis", is_old ? 1 : -1), is_old));
+// Before opset 13, all axes from `axis` on count as one.
+void finish_along_axis(Lowering& node, FunctionRef<Value*(Value* x, int64_t axis)> compute) {
+  Value* x = node.input(0);
+  if (node.opset() >= 13) return node.finish({compute(x, node.integer("axis", -1))});
+  Value* rows = compute(node.emit("Flatten", {x}, {{"axis", node.integer("axis", 1)}}), 1);
+  node.finish({reshape_like(node, rows, x)});
 }
 
-constexpr OperatorEntry kEntries[] = {{"Softmax", 1, 1, lower_softmax}, {"LogSoftmax", 1, 1, lower_softmax}};
+void lower_softmax(Lowering& node) {
+  const bool is_old = node.opset() < 13;
+  const bool takes_log = node.op_type() == "LogSoftmax";
+  if (node.type() != ElementType::Double)
+    return node.finish(std::make_shared<Softmax>(takes_log, node.integer("axis", is_old ? 1 : -1), is_old));
+  finish_along_axis(node, [&](Value* x, int64_t axis) {
+    Value* shifted = node.emit("Sub", {x, node.emit("ReduceMax", {x, Shape{axis}})});
+    Value* powers = node.emit("Exp", {shifted});
+    Value* sum = node.emit("ReduceSum", {powers, Shape{axis}});
+    return takes_log ? node.emit("Sub", {shifted, node.emit("Log", {sum})}) : node.emit("Div", {powers, sum});
+  });
+}
+
+void lower_hardmax(Lowering& node) {
+  finish_along_axis(node, [&](Value* x, int64_t axis) {
+    Value* is_peak = node.emit("Equal", {x, node.emit("ReduceMax", {x, Shape{axis}})});
+    Value* peaks_so_far = node.emit("CumSum", {cast(node, is_peak, ElementType::Int64), Shape{axis}});
+    return cast(node, node.emit("And", {is_peak, node.emit("Equal", {peaks_so_far, 1.0})}), node.type());
+  });
+}
+
+constexpr OperatorEntry kEntries[] = {
+    {"Softmax", 1, 1, lower_softmax},
+    {"LogSoftmax", 1, 1, lower_softmax},
+    {"Hardmax", 1, 1, lower_hardmax, kExact},
+};
 
 }  // namespace
 

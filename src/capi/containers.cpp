@@ -1,0 +1,57 @@
+#include "capi/handles.h"
+
+namespace ortolan::engine {
+namespace {
+
+std::span<const Tensor> items_of(const OrtValue& value) {
+  check(value.tensor.type == ElementType::Container && value.tensor.data != nullptr, ErrorCode::Failed,
+        "the value must be a sequence or a map");
+  return Container::of(value.tensor).items();
+}
+
+void check_map(std::vector<Tensor>& parts) {
+  check(parts.size() == 2, "a map is made of 2 values, its keys and their values, but {} were given", parts.size());
+  check((kIntegers | kStrings).contains(parts[0].type), "the keys of a map must be integers or strings, but are {}",
+        parts[0].type);
+  check(parts[1].type != ElementType::Container && parts[0].count() == parts[1].count(),
+        "a map with {} keys needs a tensor of as many values", parts[0].count());
+  for (Tensor& part : parts) {
+    part.shape = {part.count()};
+    part.strides = {1};
+  }
+}
+
+void check_sequence(const std::vector<Tensor>& items) {
+  for (const Tensor& item : items) {
+    check(item.type == items[0].type, "a sequence cannot hold both {} and {}", items[0].type, item.type);
+    check(item.type != ElementType::Container || (item.data && Container::of(item).is_map()),
+          "a sequence holds either tensors or maps");
+  }
+}
+
+void create_value(const OrtValue* const* values, size_t count, ONNXType kind, OrtValue*& out) {
+  check(kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_MAP, "the kind of the value must be a sequence or a map");
+  std::vector<Tensor> items;
+  for (const OrtValue* value : array_argument(values, count, "the list of values")) {
+    check(value != nullptr, "value {} is null", items.size());
+    items.push_back(copy_in(*value));
+  }
+  kind == ONNX_TYPE_MAP ? check_map(items) : check_sequence(items);
+  out = new OrtValue{Container(std::move(items), kind == ONNX_TYPE_MAP).boxed()};
+}
+
+void get_value(const OrtValue& value, int index, OrtAllocator* /*allocator*/, OrtValue*& out) {
+  const std::span<const Tensor> items = items_of(value);
+  check(index >= 0 && index < std::ssize(items), "the index {} is out of range for {} items", index, items.size());
+  out = new OrtValue{copy_out(items[index])};
+}
+
+}  // namespace
+
+void bind_containers(OrtApi& api) {
+  ORTOLAN_BIND(CreateValue, create_value);
+  ORTOLAN_BIND(GetValue, get_value);
+  ORTOLAN_BIND(GetValueCount, [](const OrtValue& value, size_t& out) { out = items_of(value).size(); });
+}
+
+}  // namespace ortolan::engine

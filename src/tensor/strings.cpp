@@ -1,0 +1,23 @@
+#include "tensor/strings.h"
+
+namespace ortolan::engine {
+
+Tensor string_tensor(const Shape& shape, std::vector<std::string> texts) {
+  struct Storage {
+    std::vector<std::string> texts;
+    std::vector<String> elements;
+  };
+  const auto storage = std::make_shared<Storage>(Storage{std::move(texts), {}});
+  storage->elements.reserve(storage->texts.size() + 1);
+  for (const std::string& text : storage->texts) storage->elements.push_back({&text});
+  Tensor tensor = Tensor::borrow(ElementType::String, shape, storage->elements.data());
+  tensor.owner = Memory(storage, tensor.data);
+  return tensor;
+}
+
+std::span<std::string> owned_texts(const Tensor& tensor) {
+  if (tensor.count() == 0) return {};
+  return {const_cast<std::string*>(tensor.as<String>()->text), static_cast<size_t>(tensor.count())};
+}
+
+}  // namespace ortolan::engine
