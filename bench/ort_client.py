@@ -1,6 +1,8 @@
 """A small ctypes client for any library that exports OrtGetApiBase, so that two engines get the very same calls."""
 
 import ctypes as c
+import importlib.util
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,13 +11,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import helper
+from onnx import TensorProto, helper, numpy_helper
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 API_VERSION = 24
 ROOT = Path(__file__).parents[1]
 _FIRST_TABLE = (ROOT / "include/ortolan/abi_slots.def").read_text().split("#endif")[0]
 SLOTS = {name: slot for slot, name in enumerate(re.findall(r"^ORTOLAN_SLOT\([^,]+, (\w+),", _FIRST_TABLE, re.M))}
+
+TENSOR, SEQUENCE, MAP = 1, 2, 3
+# The C API numbers three element types differently from model files.
+API_TYPE = {24: 26, 25: 24, 26: 25}
+FILE_TYPE = {api: file for file, api in API_TYPE.items()}
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
@@ -28,6 +35,12 @@ class OrtError(Exception):
     def __init__(self, message: str, code: int = 1) -> None:
         super().__init__(message)
         self.code = code
+
+
+def installed_peer() -> Path:
+    spec = importlib.util.find_spec("onnxruntime")
+    assert spec and spec.origin
+    return next(Path(spec.origin).parent.glob("capi/libonnxruntime.so.*"))
 
 
 def c_array(kind: Any, items: Sequence[Any]) -> Any:
@@ -63,22 +76,58 @@ class Runtime:
         self.call(name, *args, c.byref(result))
         return result if out is Pointer else result.value
 
-    def to_value(self, x: Array) -> Any:
-        element = helper.np_dtype_to_tensor_dtype(x.dtype)
-        value = self.get("CreateTensorAsOrtValue", self.allocator, c_array(c.c_int64, x.shape), x.ndim, element)
-        if x.size:
-            c.memmove(self.get("GetTensorMutableData", value), x.tobytes(), x.nbytes)
+    def to_value(self, x: Any) -> Any:
+        """A list is a sequence, and a dict a map."""
+        if isinstance(x, list | dict):
+            items = x if isinstance(x, list) else [np.array(list(x)), np.array(list(x.values()))]
+            parts = [self.to_value(item) for item in items]
+            try:
+                return self.get("CreateValue", c_array(Pointer, parts), len(parts), SEQUENCE if items is x else MAP)
+            finally:
+                for part in parts:
+                    self.raw("ReleaseValue", part)
+        tensor = numpy_helper.from_array(np.asarray(x))
+        element = API_TYPE.get(tensor.data_type, tensor.data_type)
+        value = self.get("CreateTensorAsOrtValue", self.allocator, c_array(c.c_int64, tensor.dims), len(tensor.dims), element)
+        if element == TensorProto.STRING:
+            self.call("FillStringTensor", value, c_array(c.c_char_p, tensor.string_data), len(tensor.string_data))
+        elif data := tensor.raw_data:
+            c.memmove(self.get("GetTensorMutableData", value), data, len(data))
         return value
 
-    def from_value(self, value: Any) -> Array:
+    def from_value(self, value: Any) -> Any:
+        """An optional without a value is None."""
+        if not value or not self.get("HasValue", value, out=c.c_int):
+            return None
+        if (kind := self.get("GetValueType", value, out=c.c_int)) == TENSOR:
+            return self._array_from(value)
+        items = []
+        for index in range(self.get("GetValueCount", value, out=c.c_size_t)):
+            part = self.get("GetValue", value, index, self.allocator)
+            items.append(self.from_value(part))
+            self.raw("ReleaseValue", part)
+        return dict(zip(items[0].tolist(), items[1].tolist(), strict=True)) if kind == MAP else items
+
+    def _array_from(self, value: Any) -> Array:
         info = self.get("GetTensorTypeAndShape", value)
         dims = c_array(c.c_int64, [0] * self.get("GetDimensionsCount", info, out=c.c_size_t))
         self.call("GetDimensions", info, dims, len(dims))
-        x = np.empty(list(dims), helper.tensor_dtype_to_np_dtype(self.get("GetTensorElementType", info, out=c.c_int)))
+        element = self.get("GetTensorElementType", info, out=c.c_int)
         self.raw("ReleaseTensorTypeAndShapeInfo", info)
-        if x.size:
-            c.memmove(x.ctypes.data, self.get("GetTensorMutableData", value), x.nbytes)
-        return x
+        tensor = TensorProto(data_type=FILE_TYPE.get(element, element), dims=dims)
+        if element == TensorProto.STRING:
+            return np.array([self._string_at(value, i) for i in range(math.prod(dims))], object).reshape(tuple(dims))
+        if 0 in dims:
+            return np.zeros(tuple(dims), helper.tensor_dtype_to_np_dtype(tensor.data_type))
+        size = self.get("GetTensorSizeInBytes", value, out=c.c_size_t)
+        tensor.raw_data = c.string_at(self.get("GetTensorMutableData", value), size)
+        return np.array(numpy_helper.to_array(tensor))
+
+    def _string_at(self, value: Any, index: int) -> str:
+        size = self.get("GetStringTensorElementLength", value, index, out=c.c_size_t)
+        buffer = c.create_string_buffer(size)
+        self.call("GetStringTensorElement", value, size, index, buffer)
+        return buffer.raw.decode()
 
 
 class Session:
@@ -127,7 +176,7 @@ class Session:
         """The arguments of OrtApi::Run after the session and the run options."""
         return (
             c_array(c.c_char_p, [name.encode() for name in feed]),
-            c_array(Pointer, [self.runtime.to_value(np.asarray(x)) for x in feed.values()]),
+            c_array(Pointer, [self.runtime.to_value(x) for x in feed.values()]),
             c.c_size_t(len(feed)),
             c_array(c.c_char_p, [name.encode() for name in self.outputs]),
             c.c_size_t(len(self.outputs)),

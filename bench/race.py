@@ -5,7 +5,6 @@ A workload whose answers differ counts as failed.
 """
 
 import argparse
-import importlib.util
 import json
 import multiprocessing
 import statistics
@@ -15,7 +14,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from engines import OPENVINO, Engine, end_engines
-from ort_client import ROOT, relative_error
+from ort_client import ROOT, installed_peer, relative_error
 
 
 @dataclass
@@ -28,12 +27,6 @@ class Result:
     memory: float
     error: float
     speed_over_openvino: float | None
-
-
-def installed_peer() -> Path:
-    spec = importlib.util.find_spec("onnxruntime")
-    assert spec and spec.origin
-    return next(Path(spec.origin).parent.glob("capi/libonnxruntime.so.*"))
 
 
 def race(folder: Path, libraries: list[Path], threads: int, turns: int) -> Result:
@@ -78,7 +71,7 @@ def prepare(cache: Path, names: list[str]) -> list[Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", default=["float"], help="names, or the groups float, suite, further and trained"
+        "workloads", nargs="*", default=["float"], help="names, or the groups float, suite, further, trained and published"
     )
     parser.add_argument("--cache", type=Path, required=True, help="where the models are kept")
     parser.add_argument("--peer", type=Path, default=installed_peer(), help="the peer's library")

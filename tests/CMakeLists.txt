@@ -10,6 +10,9 @@ ortolan_test(kernel_tests kernels ortolan_engine)
 ortolan_test(unit_tests unit ortolan_engine)
 ortolan_test(api_tests api ortolan::ortolan headers::protozero Threads::Threads)
 
+add_executable(list_operators list_operators.cpp)
+target_link_libraries(list_operators PRIVATE ortolan_engine)
+
 set(digits ${PROJECT_SOURCE_DIR}/examples/digits/model.onnx)
 add_test(NAME digit_example COMMAND classify_digit ${digits})
 set_tests_properties(digit_example PROPERTIES PASS_REGULAR_EXPRESSION "This is a 7")

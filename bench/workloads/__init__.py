@@ -16,7 +16,7 @@ import torch
 from onnx import numpy_helper
 
 from ort_client import Array, Feed, relative_error
-from workloads import further, suite, trained
+from workloads import further, published, suite, trained
 from workloads.export import Maker, randn
 
 GROUPS: dict[str, list[Maker]] = {
@@ -24,6 +24,7 @@ GROUPS: dict[str, list[Maker]] = {
     "suite": suite.ALL,
     "further": further.ALL,
     "trained": trained.ALL,
+    "published": published.ALL,
 }
 MAKERS = {make.__name__: make for group in GROUPS.values() for make in group}
 

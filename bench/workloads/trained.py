@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from ort_client import Feed
 from workloads.export import Maker
 
+MINILM = "Xenova/all-MiniLM-L6-v2"
 PASSAGE = (
     "The ortolan is a small bunting that breeds on dry farmland in Europe and winters south of the Sahara. "
     "It feeds on seeds and, while it has young, on beetles; its song is a short, slow and rather sad phrase."
@@ -22,9 +23,12 @@ PASSAGE = (
 
 def minilm_trained(path: Path) -> list[Feed]:
     """Xenova/all-MiniLM-L6-v2 as published: single sentences from 3 tokens to 512, and a padded batch."""
-    repository = "Xenova/all-MiniLM-L6-v2"
-    shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), path)
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), path)
+    return sentences()
+
+
+def sentences() -> list[Feed]:
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
     tokenizer.enable_padding()
     tokenizer.enable_truncation(512)
     words = PASSAGE.split() * 14

@@ -56,7 +56,7 @@ class Simplifier {
   }
 
   bool remove_identity(Node& node) {
-    if (node.inputs.empty() || node.outputs.size() != 1 || !node.inputs[0]->fact.shape) return false;
+    if (node.inputs.empty() || !node.inputs[0] || node.outputs.size() != 1 || !node.inputs[0]->fact.shape) return false;
     const Fact& input = node.inputs[0]->fact;
     const auto* transpose = node.as<Transpose>();
     const std::string_view name = node.op->name();

@@ -85,8 +85,10 @@ class Executor::Workspace {
 
   void deliver(const RunRequest& request) {
     for (size_t i = 0; i < results_.size(); ++i) {
-      Tensor& result = results_[i];
-      if (result.type == ElementType::Undefined) fetch_result(request, i);
+      if (results_[i].type == ElementType::Undefined) fetch_result(request, i);
+    }
+    // Only now, because one output may be a view of another.
+    for (Tensor& result : results_) {
       if (result.type == ElementType::String) result = dense_copy(result, executor_.team_);
       if (result.type == ElementType::Container && result.data && !request.is_nested) result.as<Container>()->seal();
     }

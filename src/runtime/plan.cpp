@@ -5,6 +5,8 @@
 namespace ortolan::engine {
 namespace {
 
+constexpr auto kIsAsked = [](const auto* slot) { return slot && slot->fact.was_asked && !slot->fact.data; };
+
 bool has_bytes(const Tensor& tensor, std::span<const std::byte> bytes) {
   const int64_t size = element_size(tensor.type);
   for (int64_t i = 0; i < tensor.count(); ++i) {
@@ -203,9 +205,8 @@ void Plan::plan_part() {
 
 // Shows the shape rule the values that it asks for. Returns false if this part must first run to compute one.
 bool Plan::read_asked_values(const Program::Step& step) {
-  const auto is_asked = [](const Slot* slot) { return slot && slot->fact.was_asked && !slot->fact.data; };
   do {
-    const auto asked = std::ranges::find_if(in_slots_, is_asked);
+    const auto asked = std::ranges::find_if(in_slots_, kIsAsked);
     check(asked != in_slots_.end(), ErrorCode::Failed, "its output shape cannot be determined");
     Slot& slot = **asked;
     if (slot.buffer >= first_new_buffer_) return false;
@@ -230,7 +231,8 @@ bool Plan::infer(const Program::Step& step) {
   for (const int index : step.outputs) out_facts_.push_back(&out_slots_.emplace_back(&slots_[index])->fact);
   Inference inference{{in_facts_, out_facts_}, no_assumptions_};
   apply_shape_rule(*step.op, inference);
-  bool knows_shapes = true;
+  // A rule that asked in vain may give shapes all the same, but has not checked what `run` will read.
+  bool knows_shapes = std::ranges::none_of(in_slots_, kIsAsked);
   for (Slot* slot : out_slots_) {
     slot->tensor.type = slot->fact.type;
     knows_shapes = knows_shapes && !step.op->allocates_outputs() && adopt_shape(slot->fact, slot->tensor);
@@ -306,7 +308,7 @@ bool Plan::overwrite_an_input(const Arrangement& arrangement, Slot& output) {
            std::ranges::count(arrangement.overwritable, input) > 0;
   };
   for (const size_t input : arrangement.overwritable) {
-    const int buffer = in_slots_[input]->buffer;
+    const int buffer = in_slots_[input] ? in_slots_[input]->buffer : kNone;
     bool is_free = is_movable(buffer) && buffers_[buffer].last_step == next_step_;
     // Any other input in that buffer must be read in just the same way.
     for (size_t other = 0; is_free && other < in_slots_.size(); ++other)

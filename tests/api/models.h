@@ -9,36 +9,64 @@ struct TestNode {
   std::string op_type;
   std::vector<std::string> inputs;
   std::string output;
+  std::string body = {};  // a graph, for the attribute of that name
 };
 
-// A model whose inputs are float32 [n, 2].
-inline std::string model_bytes(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes,
-                               const std::vector<std::string>& outputs) {
+// `types` are the serialized TypeProtos of the inputs.
+inline std::string graph_bytes(const std::vector<std::string>& inputs, const std::vector<std::string>& types,
+                               const std::vector<TestNode>& nodes, const std::vector<std::string>& outputs) {
   using protozero::pbf_writer;
   std::string bytes;
-  pbf_writer model(bytes);
-  model.add_int64(1, 9);
-  pbf_writer(model, 8).add_int64(2, 17);
-  pbf_writer graph(model, 7);
+  pbf_writer graph(bytes);
   for (const TestNode& described : nodes) {
     pbf_writer node(graph, 1);
     for (const std::string& input : described.inputs) node.add_string(1, input);
     node.add_string(2, described.output);
     node.add_string(4, described.op_type);
+    if (described.body.empty()) continue;
+    pbf_writer attribute(node, 5);
+    attribute.add_string(1, "body");
+    attribute.add_message(6, described.body);
   }
-  for (const std::string& name : inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
     pbf_writer input(graph, 11);
-    input.add_string(1, name);
-    pbf_writer type(input, 2);
-    pbf_writer tensor(type, 1);
-    tensor.add_int32(1, 1);
+    input.add_string(1, inputs[i]);
+    if (i < types.size()) input.add_message(2, types[i]);
+  }
+  for (const std::string& name : outputs) pbf_writer(graph, 12).add_string(1, name);
+  return bytes;
+}
+
+// A tensor [n, 2], or one of any shape.
+inline std::string tensor_type(ONNXTensorElementDataType element, bool has_shape = false) {
+  using protozero::pbf_writer;
+  std::string bytes;
+  pbf_writer type(bytes);
+  pbf_writer tensor(type, 1);
+  tensor.add_int32(1, element);
+  if (has_shape) {
     pbf_writer shape(tensor, 2);
     pbf_writer(shape, 1).add_string(2, "n");
     pbf_writer(shape, 1).add_int64(1, 2);
   }
-  for (const std::string& name : outputs) pbf_writer(graph, 12).add_string(1, name);
-  graph.commit();
+  tensor.commit();
   return bytes;
+}
+
+inline std::string model_bytes(const std::string& graph, int64_t opset = 17) {
+  std::string bytes;
+  protozero::pbf_writer model(bytes);
+  model.add_int64(1, 9);
+  protozero::pbf_writer(model, 8).add_int64(2, opset);
+  model.add_message(7, graph);
+  return bytes;
+}
+
+// A model whose inputs are float32 [n, 2].
+inline std::string model_bytes(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes,
+                               const std::vector<std::string>& outputs) {
+  const std::vector types(inputs.size(), tensor_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, true));
+  return model_bytes(graph_bytes(inputs, types, nodes, outputs));
 }
 
 inline Model make_model(const std::vector<std::string>& inputs, const std::vector<TestNode>& nodes,

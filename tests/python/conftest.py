@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ort_client import installed_peer
 from support import LIBRARY, Engine, instruction_sets
 
 
@@ -16,6 +17,7 @@ def engines(tmp_path_factory):
     for name in instruction_sets():
         folder = tmp_path_factory.mktemp(name)
         os.environ["ORTOLAN_ISA"] = name
+        shutil.copy(LIBRARY.with_name("libortolan_images.so"), folder)
         loaded[name] = Engine(Path(shutil.copy(LIBRARY, folder)), folder)
         del os.environ["ORTOLAN_ISA"]
     return loaded
@@ -29,6 +31,12 @@ def each_engine(request, engines):
 @pytest.fixture
 def engine(engines):
     return engines[instruction_sets()[-1]]
+
+
+@pytest.fixture(scope="session")
+def peer(tmp_path_factory):
+    """ONNX Runtime, through the same client."""
+    return Engine(installed_peer(), tmp_path_factory.mktemp("peer"))
 
 
 @pytest.fixture

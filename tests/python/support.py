@@ -30,12 +30,14 @@ def normal(random, *shape):
 class Graph:
     """g.Add(x, 1.0) adds a node and gives its output's name. Arrays, numbers and lists become constants."""
 
-    def __init__(self, opset=21):
+    def __init__(self, opset=21, prefix=""):
+        """A subgraph needs a prefix, to keep its names apart."""
+        self.prefix = prefix
         self.opset, self.nodes, self.inputs, self.constants, self.feed = opset, [], [], [], {}
 
     def input(self, array, shape="open"):
         """By default, each dimension is open and has no name."""
-        name = f"x{len(self.inputs)}"
+        name = f"{self.prefix}x{len(self.inputs)}"
         declared = [None] * array.ndim if shape == "open" else shape
         self.inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), declared))
         self.feed[name] = array
@@ -51,22 +53,30 @@ class Graph:
             value,
             np.float32 if isinstance(value, float) else np.int64 if isinstance(value, list) and not value else None,
         )
-        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        self.constants.append(numpy_helper.from_array(array, f"{self.prefix}c{len(self.constants)}"))
         return self.constants[-1].name
 
     def __getattr__(self, op_type):
         def add(*inputs, outputs=1, **attributes):
-            names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
+            names = [f"{self.prefix}v{len(self.nodes)}_{i}" for i in range(outputs)]
             self.nodes.append(helper.make_node(op_type, [self._operand(x) for x in inputs], names, **attributes))
             return names[0] if outputs == 1 else names
 
         return add
 
+    def parameter(self):
+        """An input of a subgraph, whose type follows from its use."""
+        self.inputs.append(onnx.ValueInfoProto(name=f"{self.prefix}x{len(self.inputs)}"))
+        return self.inputs[-1].name
+
+    def body(self, *outputs):
+        infos = [x if isinstance(x, onnx.ValueInfoProto) else onnx.ValueInfoProto(name=x) for x in outputs]
+        return helper.make_graph(self.nodes, "test", self.inputs, infos, self.constants)
+
     def model(self, *outputs):
-        graph = helper.make_graph(
-            self.nodes, "test", self.inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.constants
-        )
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        opsets = {"": self.opset} | {node.domain: 1 for node in self.nodes if node.domain}
+        imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
+        return helper.make_model(self.body(*outputs), opset_imports=imports, ir_version=10)
 
 
 def widened(array):
@@ -94,6 +104,29 @@ def assert_close(got, wanted, tolerance=1e-5, context=""):
     # A few numbers can cancel to almost nothing, which a relative error would magnify.
     is_tiny = got.size < 30 and np.allclose(got[finite], wanted[finite], 0, tolerance / 5)
     assert is_tiny or relative_error(got[finite], wanted[finite]) <= tolerance, context
+
+
+def assert_same(got, wanted, rtol, atol):
+    """Element by element, for any value. The type must match too."""
+    if wanted is None or isinstance(wanted, list | dict):
+        assert type(got) is type(wanted)
+        assert not isinstance(wanted, dict) or got.keys() == wanted.keys()
+        pairs = ([np.float32(got[key]), np.float32(wanted[key])] for key in wanted) if isinstance(wanted, dict) else zip(got or [], wanted or [], strict=True)
+        for a, b in pairs:
+            assert_same(a, b, rtol, atol)
+        return
+    wanted = numpy_helper.to_array(wanted) if isinstance(wanted, onnx.TensorProto) else np.asarray(wanted)
+    assert got.shape == wanted.shape, f"the shape is {got.shape}, not {wanted.shape}"
+    if wanted.dtype.kind in "OUS":
+        assert got.ravel().tolist() == [s.decode() if isinstance(s, bytes) else s for s in wanted.ravel().tolist()]
+        return
+    assert got.dtype == wanted.dtype, f"the type is {got.dtype}, not {wanted.dtype}"
+    if wanted.dtype.kind in "iub":
+        np.testing.assert_array_equal(got, wanted)
+        return
+    rtol = max(rtol, {"bfloat16": 2**-6, "float16": 2**-9}.get(wanted.dtype.name, 0))
+    wide = np.complex128 if wanted.dtype.kind == "c" else np.float64
+    np.testing.assert_allclose(got.astype(wide), wanted.astype(wide), rtol, atol)
 
 
 class Engine:

@@ -1,39 +1,62 @@
-"""The ONNX project's own operator tests, as far as they use what we support."""
+"""The ONNX project's own tests, but for training operators and for draws from NumPy's generator."""
 
+import re
 import warnings
+from pathlib import Path
 
-import numpy as np
 import onnx
+import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from ort_client import OrtError
+from support import assert_same
 
-NOT_IMPLEMENTED = 9
-# These divide by a fractional length. The specification's text says the length of the resized tensor.
-AGAINST_THE_TEXT = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
+RANDOM_DRAWS = r"bernoulli|training_dropout(?!_zero_ratio)"
+# docs/compatibility.md gives the reasons. Each must fail, so that the list cannot outlive them.
+WRONG_EXPECTATIONS = (
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"|logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?$"
+)
 
 
-def as_array(x):
-    return onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x)
-
-
-def test_what_loads_is_right(engine):
+@pytest.fixture(scope="module")
+def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = [case for case in collect_testcases(None) if case.name not in AGAINST_THE_TEXT]
-    passed, failures = 0, []
-    for case, optimize in ((case, optimize) for case in cases for optimize in (True, False)):
+        found = [(case.name, case.model, case.data_sets, case.rtol, case.atol) for case in collect_testcases(None)]
+    for path in sorted(Path(onnx.__file__).parent.glob("backend/test/data/simple/*/model.onnx")):
+        sets = [
+            [[onnx.load_tensor(file) for file in sorted(folder.glob(f"{side}_*.pb"))] for side in ("input", "output")]
+            for folder in path.parent.glob("test_data_set_*")
+        ]
+        found.append((path.parent.name, onnx.load(path), sets, 1e-3, 1e-7))
+    return [
+        case
+        for case in found
+        if not re.search(RANDOM_DRAWS, case[0]) and not any("training" in opset.domain for opset in case[1].opset_import)
+    ]
+
+
+def as_value(x):
+    if isinstance(x, list):
+        return list(map(as_value, x))
+    return onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_every_case(engine, cases, optimize):
+    surprises = []
+    for name, model, sets, rtol, atol in cases:
+        failure = None
         try:
-            session = engine.load(case.model, optimize=optimize)
-            for inputs, outputs in case.data_sets * 2:
-                results = session.run(dict(zip(session.inputs, map(as_array, inputs), strict=True)))
-                for got, wanted in zip(results, map(as_array, outputs), strict=True):
-                    assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-                    rtol = max(case.rtol, {"bfloat16": 2**-6, "float16": 2**-9}.get(wanted.dtype.name, 0))
-                    np.testing.assert_allclose(got.astype(np.float64), wanted.astype(np.float64), rtol, case.atol)
-            passed += optimize
+            session = engine.load(model, optimize=optimize)
+            for inputs, outputs in sets * 2:
+                feed = {key: as_value(x) for key, x in zip(session.inputs, inputs, strict=False) if x is not None}
+                # A transform has sums in the thousands that cancel to zero.
+                assert_same(session.run(feed), list(outputs), rtol, 1e-3 if re.search("dft|stft", name) else atol)
         except (OrtError, AssertionError) as error:
-            if getattr(error, "code", None) != NOT_IMPLEMENTED:
-                failures.append(f"{case.name}: {' '.join(str(error).split())[:200]}")
-    assert not failures, "\n".join(dict.fromkeys(failures))
-    assert passed >= 993
+            failure = " ".join(str(error).split())[:200]
+        if (failure is None) == bool(re.search(WRONG_EXPECTATIONS, name)):
+            surprises.append(f"{name}: {failure}")
+    assert not surprises, "\n".join(surprises)
+    assert len(cases) > 2200

@@ -5,6 +5,7 @@ import subprocess
 
 from check_layers import ROOT, violations
 from support import BUILD, LIBRARY
+from write_operator_docs import operator_docs
 
 
 def output(*command):
@@ -40,9 +41,5 @@ def test_the_layering_check_finds_a_violation(tmp_path):
     assert violations(tmp_path) == ["src/base/a.cpp must not include graph/graph.h"]
 
 
-def test_the_docs_list_every_operator():
-    sources = "".join(file.read_text() for file in (ROOT / "src/ops").rglob("*.cpp"))
-    registered = set(re.findall(r'\{"(\w+)", \d, (?:\d|kAny|OperatorEntry::kAny),', sources))
-    listed = set(re.findall(r"\w+", (ROOT / "docs/compatibility.md").read_text()))
-    assert len(registered) > 90
-    assert registered - listed == set()
+def test_the_list_of_operators_is_current():
+    assert (ROOT / "docs/operators.md").read_text() == operator_docs(BUILD), "run tools/write_operator_docs.py"

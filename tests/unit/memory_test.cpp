@@ -14,7 +14,7 @@ TEST(Arena, LiveBuffersNeverOverlap) {
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   Arena arena;
   for (int run = 0; run < 20; ++run) {
-    arena.reset();
+    arena.restore({});
     std::vector<Arena::Place> live;
     for (int step = 0; step < 300; ++step) {
       if (!live.empty() && random() % 2 == 0) {

@@ -85,6 +85,31 @@ Value* softmax_or_zeros(Lowering& node, Value* scores, Value* sinks) {
 Value* split_heads(Lowering& node, Value* x, int64_t heads) { return swap_middle_axes(node, split_axis(node, x, 2, heads)); }
 Value* merge_heads(Lowering& node, Value* x) { return merge_axes(node, swap_middle_axes(node, x), 2); }
 
+// Both forms go through [batch, steps or 1, heads, 1 or steps, size], where one transposition serves them.
+Value* as_heads(Lowering& node, Value* x, int64_t heads, Value* table) {
+  x = reshape_by(node, "EitherForm", {x, table}, [heads](Inference& shapes) {
+    shapes.expect_rank(0, 3, 4);
+    const Dims& s = shapes.shape(0);
+    if (s.size() == 4) return Dims{s[0], 1, s[1], s[2], s[3]};
+    const Dim count = heads > 0 || !shapes.has(1) || shapes.in(1).rank() == 0 ? heads : floor_div(s[2], max(shapes.shape(1).back() * 2, 1));
+    check(count.highest() > 0 && !differ(floor_div(s[2], count) * count, s[2]), "the shape {} does not divide into {} heads", s, count);
+    return Dims{s[0], s[1], count, 1, floor_div(s[2], count)};
+  });
+  return merge_axes(node, move_axis(node, x, 1, 2), 2);
+}
+
+Value* in_form_of(Lowering& node, Value* heads, Value* original) {
+  Value* x = reshape_by(node, "BothForms", {heads, original}, [](Inference& shapes) {
+    Dims shape = shapes.shape(0);
+    shape.insert(shape.begin() + (shapes.in(1).rank() == 3 ? 3 : 2), 1);
+    return shape;
+  });
+  return reshape_by(node, "OriginalForm", {move_axis(node, x, 1, 2), original}, [](Inference& shapes) {
+    const Dims& s = shapes.shape(0);
+    return shapes.in(1).rank() == 3 ? Dims{s[0], s[1], s[2] * s[4]} : Dims{s[0], s[2], s[3], s[4]};
+  });
+}
+
 Value* add_biases(Lowering& node, Value* a, Value* b) { return a && b ? node.emit("Add", {a, b}) : a ? a : b; }
 
 Value* mask_as_bias(Lowering& node, Value* is_visible, ElementType type, double hidden) {

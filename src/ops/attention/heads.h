@@ -10,6 +10,11 @@ namespace ortolan::engine {
 Value* split_heads(Lowering& node, Value* x, int64_t heads);
 Value* merge_heads(Lowering& node, Value* x);
 
+// For inputs that may come in either form, whose rank need not be known at load. `heads` is needed only for rank 3. Without
+// it, `table` may tell the size of a head: twice that of its last axis.
+Value* as_heads(Lowering& node, Value* x, int64_t heads, Value* table = nullptr);
+Value* in_form_of(Lowering& node, Value* heads, Value* original);
+
 // Adds two biases, either of which may be null.
 Value* add_biases(Lowering& node, Value* a, Value* b);
 // Zero where `is_visible`, and `hidden` elsewhere.

@@ -8,12 +8,6 @@
 namespace ortolan::engine {
 namespace {
 
-// Where the rank is unknown, a number of heads tells that they lie side by side.
-bool has_merged_heads(const Lowering& node, std::string_view heads) {
-  const Fact& x = node.input(0)->fact;
-  return x.shape ? x.rank() == 3 : node.integer(heads, 0) > 0;
-}
-
 Value* mask_bias(Lowering& node, Value* k) {
   Value* mask = node.input(3);
   if (mask == nullptr) return nullptr;
@@ -25,8 +19,7 @@ Value* mask_bias(Lowering& node, Value* k) {
 }
 
 void lower_attention(Lowering& node) {
-  const bool is_merged = has_merged_heads(node, "q_num_heads");
-  const auto heads = [&](size_t input, std::string_view count) { return is_merged ? split_heads(node, node.input(input), node.count(count)) : node.input(input); };
+  const auto heads = [&](size_t input, std::string_view count) { return as_heads(node, node.input(input), node.integer(count, 0)); };
   const auto after = [&](Value* past, Value* fresh) { return past ? node.emit("Concat", {past, fresh}, {{"axis", 2}}) : fresh; };
   check(!node.input(4) == !node.input(5), ErrorCode::InvalidGraph, "past_key and past_value must be given together");
   Attending job = {heads(0, "q_num_heads"), after(node.input(4), heads(1, "kv_num_heads")), after(node.input(5), heads(2, "kv_num_heads"))};
@@ -47,7 +40,7 @@ void lower_attention(Lowering& node) {
   }
   const Attended result = attend(node, job);
   for (const size_t output : {0, 2, 3}) node.set_result_type(output, node.stated_type(output == 2 ? 2 : 0));
-  node.finish({is_merged ? merge_heads(node, result.heads) : result.heads, present_key, job.v, result.scores});
+  node.finish({in_form_of(node, result.heads, node.input(0)), present_key, job.v, result.scores});
 }
 
 void lower_flex_attention(Lowering& node) {
@@ -69,15 +62,13 @@ void lower_flex_attention(Lowering& node) {
 }
 
 void lower_rotary(Lowering& node) {
-  const bool is_merged = has_merged_heads(node, "num_heads");
-  Value* x = is_merged ? split_heads(node, node.input(0), node.count("num_heads")) : node.input(0);
+  Value* x = as_heads(node, node.input(0), node.integer("num_heads", 0), node.input(1));
   const auto table = [&](size_t input) {
     Value* rows = node.input(3) ? node.emit("Gather", {node.input(input), node.input(3)}) : node.input(input);
     const int64_t turned = node.integer("rotary_embedding_dim", 0);
     return turned > 0 ? slice(node, rows, -1, 0, turned / 2) : rows;
   };
-  x = rotate(node, x, table(1), table(2), node.flag("interleaved"));
-  node.finish({is_merged ? merge_heads(node, x) : x});
+  node.finish({in_form_of(node, rotate(node, x, table(1), table(2), node.flag("interleaved")), node.input(0))});
 }
 
 constexpr OperatorEntry kEntries[] = {

@@ -89,7 +89,6 @@ void lower_quantized_attention(Lowering& node) {
   finish_packed_attention(node, projected, node.input(5), node.input(8), nullptr);
 }
 
-bool has_rank(const Value* x, size_t rank) { return x && x->fact.shape && x->fact.rank() == rank; }
 
 void lower_multi_head_attention(Lowering& node) {
   refuse_inputs(node, {9});
@@ -104,11 +103,11 @@ void lower_multi_head_attention(Lowering& node) {
   Value* bias_start = node.scalar(ElementType::Int64, 0);
   for (Value*& part : parts) {
     // Keys and values of rank 4 are heads from an earlier step, and have their bias.
-    if (has_rank(part, 4)) continue;
+    if (node.input(3) == nullptr || (part->fact.shape && part->fact.rank() == 4)) continue;
     Value* bias_end = node.emit("Add", {bias_start, size_of(node, part, 2)});
-    if (node.input(3)) part = node.emit("Add", {part, slice(node, node.input(3), 0, std::exchange(bias_start, bias_end), bias_end)});
-    part = split_heads(node, part, heads);
+    part = node.emit("Add", {part, slice(node, node.input(3), 0, std::exchange(bias_start, bias_end), bias_end)});
   }
+  for (Value*& part : parts) part = as_heads(node, part, heads);
   Attending job = {.q = parts[0], .k = parts[1], .v = parts[2], .bias = node.input(5), .wanted = node.wants(3) ? Attending::kBiased : Attending::kNoScores};
   Value* past_steps = node.input(8) ? reshape(node, cast(node, node.input(8), ElementType::Int64), {}) : node.input(6) ? size_of(node, node.input(6), 2) : nullptr;
   std::array<Value*, 2> present{};
@@ -181,8 +180,8 @@ void lower_group_query_attention(Lowering& node) {
   Value* steps = size_of(node, parts[0], 2);
   Value* lengths = node.emit("Add", {integers(5, {-1}), 1.0});
   // A first prompt may be padded on the right, and then has fewer keys than queries.
-  Value* kept = node.emit("Max", {node.emit("Sub", {lengths, node.input(16) ? integers(16, {-1}) : size_of(node, parts[1], 2)}), 0.0});
   Value* added = node.input(16) ? integers(16, {-1}) : size_of(node, parts[1], 2);
+  Value* kept = node.emit("Max", {node.emit("Sub", {lengths, added}), 0.0});
   Value* offset = node.input(16) ? kept : node.emit("Max", {node.emit("Sub", {lengths, steps}), 0.0});
 
   for (size_t i = 0; i < 2; ++i) {
@@ -214,30 +213,11 @@ void lower_group_query_attention(Lowering& node) {
 
 void lower_rotary(Lowering& node) {
   refuse_attributes(node, {"is_packed_batching"});
-  const bool is_merged = !has_rank(node.input(0), 4);
-  Value* x = node.input(0);
-  if (is_merged) {
-    const auto rule = [heads = node.integer("num_heads", 0)](Inference& shapes) {
-      shapes.expect_rank(0, 3, 3);
-      shapes.expect_rank(1, 2, 2);
-      const Dims& whole = shapes.shape(0);
-      const Dim size = heads > 0 ? floor_div(whole[2], heads) : shapes.shape(1)[1] * 2;
-      check(size != 0, "the heads are empty");
-      return Dims{whole[0], whole[1], heads > 0 ? heads : floor_div(whole[2], size), size};
-    };
-    x = move_axis(node, reshape_by(node, "SplitHeads", {x, node.input(2)}, rule), 2, 1);
-  }
   // A single position is that of the first step.
-  Value* steps = node.emit("Range", {node.scalar(ElementType::Int64, 0), size_of(node, x, 2), 1.0});
+  Value* steps = node.emit("Range", {node.scalar(ElementType::Int64, 0), size_of(node, node.input(0), -2), 1.0});
   Value* is_single = cast(node, node.emit("Equal", {node.emit("Size", {node.input(1)}), 1.0}), ElementType::Int64);
   Value* positions = node.emit("Add", {node.input(1), node.emit("Mul", {steps, is_single})});
-  const auto table = [&](size_t input) {
-    Value* rows = node.emit("Gather", {node.input(input), positions});
-    const int64_t turned = node.integer("rotary_embedding_dim", 0);
-    return turned > 0 ? slice(node, rows, -1, 0, turned / 2) : rows;
-  };
-  x = rotate(node, x, table(2), table(3), node.flag("interleaved"));
-  node.finish({is_merged ? merge_heads(node, x) : x});
+  node.finish({node.emit("RotaryEmbedding", {node.input(0), node.input(2), node.input(3), positions}, node.attributes())});
 }
 
 constexpr OperatorEntry kEntries[] = {

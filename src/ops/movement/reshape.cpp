@@ -272,7 +272,13 @@ Value* reshape_by(Builder& builder, std::string_view name, std::vector<Value*> i
 }
 
 Value* transpose_by(Builder& builder, std::string_view name, Value* x, std::function<Axes(size_t)> permutation) {
+  // The passes see through a plain Transpose.
+  if (x->fact.shape) return builder.add(transpose(permutation(x->fact.rank())), {x});
   return builder.add(std::make_shared<RuledTranspose>(name, std::move(permutation)), {x});
+}
+
+Value* swap_last_axes(Builder& builder, Value* x) {
+  return transpose_by(builder, "SwapLastAxes", x, [](size_t rank) { return rank < 2 ? row_major(rank) : with_innermost(rank, rank - 2); });
 }
 
 Value* move_axis(Builder& builder, Value* x, int64_t from, int64_t to) {

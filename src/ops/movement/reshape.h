@@ -46,6 +46,8 @@ using ShapeRule = std::function<Dims(Inference&)>;
 Value* reshape_by(Builder& builder, std::string_view name, std::vector<Value*> inputs, ShapeRule rule);
 // Likewise for a transposition.
 Value* transpose_by(Builder& builder, std::string_view name, Value* x, std::function<Axes(size_t rank)> permutation);
+// A vector stays as it is.
+Value* swap_last_axes(Builder& builder, Value* x);
 Value* move_axis(Builder& builder, Value* x, int64_t from, int64_t to);
 
 Value* reshape_like(Builder& builder, Value* x, Value* other);

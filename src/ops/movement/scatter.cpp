@@ -16,8 +16,8 @@ namespace {
 class Scattering : public Indexing {
  public:
   Scattering(std::string_view name, const Lowering& node) : Indexing(name) {
-    constexpr std::string_view kFunctions[] = {"Add", "Mul", "Max", "Min", "Sub"};
-    const size_t choice = node.choice("reduction", {"none", "add", "mul", "max", "min", "sub"});
+    constexpr std::string_view kFunctions[] = {"Add", "Mul", "Max", "Min"};
+    const size_t choice = node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
     if (choice > 0) reduction_ = &function_named(kFunctions[choice - 1]);
   }
 
@@ -55,8 +55,7 @@ class Scattering : public Indexing {
       return with_float_type(part_type(type), [&]<class T>(T) {
         auto* to = reinterpret_cast<std::complex<T>*>(target);
         const auto* from = reinterpret_cast<const std::complex<T>*>(update);
-        const std::string_view name = reduction_->name;
-        for (int64_t i = 0; i < length; ++i) to[i] = name == "Mul" ? to[i] * from[i] : name == "Add" ? to[i] + from[i] : to[i] - from[i];
+        for (int64_t i = 0; i < length; ++i) to[i] = reduction_->name == "Mul" ? to[i] * from[i] : to[i] + from[i];
       });
     }
     with_wide_type(type, [&]<class Wide>(Wide) {
@@ -217,12 +216,39 @@ void lower_one_hot(Lowering& node) {
               {cast(node, node.input(0), ElementType::Int64), cast(node, node.input(1), ElementType::Int64), node.input(2)});
 }
 
-void lower_scatter_elements(Lowering& node) { node.finish(std::make_shared<ScatterElements>(node)); }
+// Integers round down. Their quotients and remainders are summed apart, so that no sum overflows.
+void lower_mean(Lowering& node) {
+  check(kNumbers.contains(node.type()), ErrorCode::InvalidGraph, "there is no mean of {}", node.type());
+  Attributes adding = node.attributes();
+  adding["reduction"] = "add";
+  const bool is_float = kFloats.contains(node.type());
+  const ElementType wide = is_float ? ElementType::Double : node.type() == ElementType::Uint64 ? node.type() : ElementType::Int64;
+  Value* data = cast(node, node.input(0), wide);
+  Value* updates = cast(node, node.input(2), wide);
+  const auto sum = [&](Value* a, Value* b) { return node.emit(node.op_type(), {a, node.input(1), b}, adding); };
+  const auto ones = [&](Value* x) { return node.emit("Expand", {node.scalar(wide, 1), node.emit("Shape", {x})}); };
+  Value* counts = sum(ones(data), ones(updates));
+  Value* divisors = node.emit(node.op_type() == "ScatterND" ? "GatherND" : "GatherElements", {counts, node.input(1)}, node.attributes());
+  const auto sum_of = [&](std::string_view op_type, const Attributes& attributes) {
+    return sum(node.emit(op_type, {data, counts}, attributes), node.emit(op_type, {updates, divisors}, attributes));
+  };
+  Value* mean = sum_of("Div", {});
+  if (!is_float) {
+    Value* rest = sum_of("Mod", {{"fmod", 1}});
+    mean = node.emit("Add", {mean, node.emit("Div", {node.emit("Sub", {rest, node.emit("Mod", {rest, counts})}), counts})});
+  }
+  node.finish({cast(node, mean, node.type())});
+}
+
+template <class Op>
+void lower_scatter(Lowering& node) {
+  node.get_or<std::string>("reduction") == "mean" ? lower_mean(node) : node.finish(std::make_shared<Op>(node));
+}
 
 constexpr OperatorEntry kEntries[] = {
-    {"ScatterND", 3, 3, [](Lowering& node) { node.finish(std::make_shared<ScatterND>(node)); }, kMoves},
-    {"ScatterElements", 3, 3, lower_scatter_elements, kMoves},
-    {"Scatter", 3, 3, lower_scatter_elements, kMoves},
+    {"ScatterND", 3, 3, lower_scatter<ScatterND>, kMoves},
+    {"ScatterElements", 3, 3, lower_scatter<ScatterElements>, kMoves},
+    {"Scatter", 3, 3, lower_scatter<ScatterElements>, kMoves},
     {"TensorScatter", 2, 3, [](Lowering& node) { node.finish(std::make_shared<TensorScatter>(node)); }, kExact},
     {"OneHot", 3, 3, lower_one_hot, kExact},
 };

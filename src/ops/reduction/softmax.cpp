@@ -8,6 +8,17 @@
 #include "ops/registry.h"
 
 namespace ortolan::engine {
+namespace {
+
+// The largest power is 1. Where the others add little to it, their digits would be lost in the sum.
+float log_of_sum(float sum, std::span<float> powers) {
+  const auto peak = sum < 1.5F ? std::ranges::find(powers, 1.0F) : powers.end();
+  if (peak == powers.end()) return std::log(sum);
+  *peak = 0;
+  return std::log1p(kernels().reduce_row(Reduction::Sum, powers.data(), std::ssize(powers)));
+}
+
+}  // namespace
 
 void Softmax::infer_types(Inference& node) const {
   node.expect_type(0, kFloat32);
@@ -44,7 +55,7 @@ void Softmax::run(Execution& node) const {
       const float largest = k.scale_and_max(x.as<float>() + row * length, 1, nullptr, length, y);
       const float sum = k.exp_and_sum(y, largest, length, takes_log_ ? spare[member] : y);
       if (takes_log_) {
-        k.normalize(y, {largest, std::log(sum), 0}, 1, nullptr, nullptr, length, y);
+        k.normalize(y, {largest, log_of_sum(sum, {spare[member], static_cast<size_t>(length)}), 0}, 1, nullptr, nullptr, length, y);
       } else {
         k.affine(y, 1 / sum, 0, length, y);
       }
@@ -70,8 +81,12 @@ void lower_softmax(Lowering& node) {
   finish_along_axis(node, [&](Value* x, int64_t axis) {
     Value* shifted = node.emit("Sub", {x, node.emit("ReduceMax", {x, Shape{axis}})});
     Value* powers = node.emit("Exp", {shifted});
-    Value* sum = node.emit("ReduceSum", {powers, Shape{axis}});
-    return takes_log ? node.emit("Sub", {shifted, node.emit("Log", {sum})}) : node.emit("Div", {powers, sum});
+    const auto sum = [&](Value* terms) { return node.emit("ReduceSum", {terms, Shape{axis}}); };
+    if (!takes_log) return node.emit("Div", {powers, sum(powers)});
+    // The ones are summed apart, so that they do not swallow the rest.
+    Value* ones = node.emit("Floor", {powers});
+    Value* excess = node.emit("Add", {node.emit("Sub", {sum(ones), 1.0}), sum(node.emit("Sub", {powers, ones}))});
+    return node.emit("Sub", {shifted, node.emit("Log1p", {excess})});
   });
 }
 

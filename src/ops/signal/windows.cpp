@@ -18,8 +18,10 @@ void finish_cosine_window(Lowering& node, std::initializer_list<double> weights)
     Value* angles = node.emit("Div", {node.emit("Mul", {places, 2 * std::numbers::pi * static_cast<double>(terms.size())}), period});
     terms.emplace_back(node.emit("Mul", {node.emit("Cos", {angles}), weight}));
   }
-  node.set_result_type(0, node.element_type("output_datatype", ElementType::Float));
-  node.finish({node.emit("Sum", terms)});
+  const ElementType type = node.element_type("output_datatype", ElementType::Float);
+  node.set_result_type(0, type);
+  // Rounding first keeps a peak of almost 1 from being truncated to 0.
+  node.finish({cast(node, node.emit("Sum", terms), kIntegers.contains(type) ? ElementType::Float : ElementType::Double)});
 }
 
 void lower_hamming(Lowering& node) {
