@@ -88,7 +88,9 @@ class Runtime:
                     self.raw("ReleaseValue", part)
         tensor = numpy_helper.from_array(np.asarray(x))
         element = API_TYPE.get(tensor.data_type, tensor.data_type)
-        value = self.get("CreateTensorAsOrtValue", self.allocator, c_array(c.c_int64, tensor.dims), len(tensor.dims), element)
+        value = self.get(
+            "CreateTensorAsOrtValue", self.allocator, c_array(c.c_int64, tensor.dims), len(tensor.dims), element
+        )
         if element == TensorProto.STRING:
             self.call("FillStringTensor", value, c_array(c.c_char_p, tensor.string_data), len(tensor.string_data))
         elif data := tensor.raw_data:

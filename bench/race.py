@@ -71,7 +71,10 @@ def prepare(cache: Path, names: list[str]) -> list[Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", default=["float"], help="names, or the groups float, suite, further, trained and published"
+        "workloads",
+        nargs="*",
+        default=["float"],
+        help="names, or the groups float, suite, further, trained and published",
     )
     parser.add_argument("--cache", type=Path, required=True, help="where the models are kept")
     parser.add_argument("--peer", type=Path, default=installed_peer(), help="the peer's library")

@@ -33,6 +33,7 @@ for name in ("iq1s", "iq2xxs", "iq2xs", "iq2s", "iq3xxs", "iq3s"):
     grid = _grid(f"{name}_grid").astype(int)
     levels = np.unique(grid)
     entries = np.searchsorted(levels, grid) @ len(levels) ** np.arange(grid.shape[1])
-    print(f"inline constexpr Codebook<{len(levels)}, {len(entries)}> k{name.capitalize()} = {{{{{', '.join(map(str, levels))}}}, {{")
+    declaration = f"inline constexpr Codebook<{len(levels)}, {len(entries)}> k{name.capitalize()}"
+    print(declaration + " = {{" + ", ".join(map(str, levels)) + "}, {")
     print(textwrap.fill(", ".join(map(str, entries)) + "}};", 120, initial_indent="    ", subsequent_indent="    "))
 print("// clang-format on\n\n}  // namespace ortolan::engine")

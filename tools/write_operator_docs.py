@@ -56,15 +56,25 @@ def operator_docs(build: Path) -> str:
 
     parts = [
         "# Operators",
-        "`tools/write_operator_docs.py` writes this page from the registry. [Compatibility](compatibility.md) has the\n"
-        "options that are refused, and [Architecture](architecture.md#adding-an-operator) shows how to add an operator.",
-        f"Every operator of ONNX {onnx.__version__} runs, but for the training domain, in each version and with each type\n"
-        "that its schema allows. The numbers are the opsets that changed it.",
+        "`tools/write_operator_docs.py` writes this page from the registry. [Compatibility](compatibility.md) has\n"
+        "the options that are refused, and [Architecture](architecture.md#adding-an-operator) shows how to add more.",
+        f"Outside the training domain, every operator of ONNX {onnx.__version__} runs, in each version and with each\n"
+        "type that its schema allows. The numbers are the opsets that changed it.",
     ]
     for domain in ("", "ai.onnx.ml", "ai.onnx.preview"):
-        rows = (f"| {name} | {', '.join(map(str, sorted(versions[d, name])))} |" for d, name in sorted(versions) if d == domain)
-        parts += [f"## {domain or 'ai.onnx'}, up to opset {newest[domain]}", "\n".join(["| Operator | Versions |", "|---|---|", *rows])]
-    parts += ["## ONNX Runtime's additions to the default domain", paragraph(sorted(n for n in ours[""] if ("", n) not in versions))]
+        rows = (
+            f"| {name} | {', '.join(map(str, sorted(versions[d, name])))} |"
+            for d, name in sorted(versions)
+            if d == domain
+        )
+        parts += [
+            f"## {domain or 'ai.onnx'}, up to opset {newest[domain]}",
+            "\n".join(["| Operator | Versions |", "|---|---|", *rows]),
+        ]
+    parts += [
+        "## ONNX Runtime's additions to the default domain",
+        paragraph(sorted(n for n in ours[""] if ("", n) not in versions)),
+    ]
     parts += ["## com.microsoft", paragraph(sorted(ours["com.microsoft"]))]
 
     reasons = {name: reason for reason, names in MISSING.items() for name in names.split()}
@@ -74,7 +84,10 @@ def operator_docs(build: Path) -> str:
             key = kernel.domain if kernel.domain in reasons else kernel.op_name
             missing[reasons[key]].add(f"The domain {key}" if key == kernel.domain else key)
     rows = (f"| {', '.join(sorted(names))} | {reason} |" for reason, names in missing.items())
-    parts += [f"## What only ONNX Runtime {onnxruntime.__version__} runs on the CPU", "\n".join(["| Operators | Why |", "|---|---|", *rows])]
+    parts += [
+        f"## What only ONNX Runtime {onnxruntime.__version__} runs on the CPU",
+        "\n".join(["| Operators | Why |", "|---|---|", *rows]),
+    ]
     return "\n\n".join(parts) + "\n"
 
 

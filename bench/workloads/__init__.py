@@ -30,7 +30,10 @@ MAKERS = {make.__name__: make for group in GROUPS.values() for make in group}
 
 
 def tolerance(path: Path, feeds: list[Feed]) -> float:
-    """Three times what the outputs move when every weight is off by a few roundings, and at least 1e-4."""
+    """Three times what the outputs move when every weight is off by a few roundings, and at least 1e-4.
+
+    A float16 model gets one of its own roundings.
+    """
 
     def answers(model: onnx.ModelProto) -> list[Array]:
         session = onnxruntime.InferenceSession(model.SerializeToString())
@@ -39,12 +42,14 @@ def tolerance(path: Path, feeds: list[Feed]) -> float:
     model = onnx.load(path)
     exact = answers(model)
     for tensor in model.graph.initializer:
-        if tensor.data_type == onnx.TensorProto.FLOAT:
+        # The small ones may be sizes or scales.
+        if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) > 8:
             weights = numpy_helper.to_array(tensor)
             tensor.CopyFrom(
                 numpy_helper.from_array(np.asarray(weights * (1 + 3e-6 * randn(*weights.shape))), tensor.name)
             )
-    return max(1e-4, 3 * max(map(relative_error, answers(model), exact)))
+    is_half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in model.graph.initializer)
+    return max(1e-3 if is_half else 1e-4, 3 * max(map(relative_error, answers(model), exact)))
 
 
 def prepare(cache: Path, names: list[str]) -> list[Path]:

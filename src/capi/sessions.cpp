@@ -32,8 +32,9 @@ std::string_view name_at(std::span<const char* const> names, size_t index, std::
 // For the kinds of output that a run cannot write in place.
 void fill(OrtValue& value, const Tensor& result, std::string_view name) {
   Tensor& given = value.tensor;
-  check(given.type == result.type && given.shape == result.shape, "the output {} is {} {}, but the value given for it is {} {}",
-        quote(name), result.type, result.shape, given.type, given.shape);
+  check(given.type == result.type && given.shape == result.shape,
+        "the output {} is {} {}, but the value given for it is {} {}", quote(name), result.type, result.shape,
+        given.type, given.shape);
   if (given.type == ElementType::Container) {
     given = result;
   } else if (given.type == ElementType::String) {
@@ -70,7 +71,8 @@ void run(OrtSession& session, const OrtRunOptions* options, const char* const* i
     output_ports.push_back(&outputs[i]);
     if (out_values[i] == nullptr) continue;
     const Tensor& given = out_values[i]->tensor;
-    if (given.type != ElementType::String && given.type != ElementType::Container && !is_bit_packed(given.type)) outputs[i] = given;
+    if (given.type != ElementType::String && given.type != ElementType::Container && !is_bit_packed(given.type))
+      outputs[i] = given;
   }
 
   session.run({inputs, wanted, output_ports, options ? &options->terminate : nullptr});

@@ -57,7 +57,8 @@ void get_element(const OrtValue& value, size_t room, size_t index, void* buffer)
 
 void bind_strings(OrtApi& api) {
   ORTOLAN_BIND(FillStringTensor, fill);
-  ORTOLAN_BIND(FillStringTensorElement, [](OrtValue& value, Text text, size_t index) { text_at(value, index) = text.text; });
+  ORTOLAN_BIND(FillStringTensorElement,
+               [](OrtValue& value, Text text, size_t index) { text_at(value, index) = text.text; });
   ORTOLAN_BIND(GetResizedStringTensorElementBuffer, [](OrtValue& value, size_t index, size_t length, char*& out) {
     text_at(value, index).resize(length);
     out = text_at(value, index).data();

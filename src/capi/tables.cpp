@@ -56,8 +56,8 @@ constexpr OrtEpApi kEpApi = {
 
 OrtApi make_api() {
   OrtApi api = kUnbuiltApi;
-  for (const auto bind : {bind_status, bind_environment, bind_options, bind_sessions, bind_values, bind_strings, bind_containers, bind_memory,
-                          bind_type_info, bind_key_values})
+  for (const auto bind : {bind_status, bind_environment, bind_options, bind_sessions, bind_values, bind_strings,
+                          bind_containers, bind_memory, bind_type_info, bind_key_values})
     bind(api);
   api.GetModelEditorApi = [] { return &kModelEditorApi; };
   api.GetCompileApi = [] { return &kCompileApi; };

@@ -94,10 +94,14 @@ OrtTypeInfo type_of(const Tensor& value) {
   if (value.type != ElementType::Container) return {ONNX_TYPE_TENSOR, info_of(value)};
   if (value.data == nullptr) return {ONNX_TYPE_UNKNOWN};
   const std::span<const Tensor> items = Container::of(value).items();
-  const auto holding = [](ElementType type) { return std::make_shared<const OrtTypeInfo>(OrtTypeInfo{ONNX_TYPE_TENSOR, {to_api(type), false, {}}}); };
+  const auto holding = [](ElementType type) {
+    return std::make_shared<const OrtTypeInfo>(OrtTypeInfo{ONNX_TYPE_TENSOR, {to_api(type), false, {}}});
+  };
   if (Container::of(value).is_map()) return {ONNX_TYPE_MAP, {to_api(items[0].type), false, {}}, holding(items[1].type)};
   const ElementType type = items.empty() ? ElementType::Undefined : items[0].type;
-  return {ONNX_TYPE_SEQUENCE, {}, type == ElementType::Container ? std::make_shared<const OrtTypeInfo>(type_of(items[0])) : holding(type)};
+  return {ONNX_TYPE_SEQUENCE,
+          {},
+          type == ElementType::Container ? std::make_shared<const OrtTypeInfo>(type_of(items[0])) : holding(type)};
 }
 
 void bind_type_info(OrtApi& api) {
@@ -113,7 +117,8 @@ void bind_type_info(OrtApi& api) {
   ORTOLAN_BIND(GetSequenceElementType, get_inner_type<OrtSequenceTypeInfo>);
   ORTOLAN_BIND(GetMapValueType, get_inner_type<OrtMapTypeInfo>);
   ORTOLAN_BIND(GetOptionalContainedTypeInfo, get_inner_type<OrtOptionalTypeInfo>);
-  ORTOLAN_BIND(GetMapKeyType, [](const OrtMapTypeInfo* map, ONNXTensorElementDataType& out) { out = type_behind(map).tensor.type; });
+  ORTOLAN_BIND(GetMapKeyType,
+               [](const OrtMapTypeInfo* map, ONNXTensorElementDataType& out) { out = type_behind(map).tensor.type; });
   ORTOLAN_BIND(GetDenotationFromTypeInfo, [](const OrtTypeInfo& info, const char*& text, size_t& length) {
     text = info.denotation.c_str();
     length = info.denotation.size();

@@ -28,7 +28,8 @@ void create_tensor(OrtAllocator& allocator, const int64_t* dims, size_t rank, ON
 void borrow_tensor(const OrtMemoryInfo& /*cpu*/, void* data, size_t bytes, const int64_t* dims, size_t rank,
                    ONNXTensorElementDataType type, OrtValue*& out) {
   Tensor tensor = described(dims, rank, type);
-  check(tensor.type != ElementType::String, "a string tensor cannot use the caller's buffer; create it with an allocator");
+  check(tensor.type != ElementType::String,
+        "a string tensor cannot use the caller's buffer; create it with an allocator");
   check(std::cmp_greater_equal(bytes, stored_bytes(tensor)), "{} of the shape {} needs {} bytes, but the buffer has {}",
         tensor.type, tensor.shape, stored_bytes(tensor), bytes);
   tensor.data = array_argument(static_cast<std::byte*>(data), tensor.bytes(), "the tensor's data").data();
@@ -37,7 +38,8 @@ void borrow_tensor(const OrtMemoryInfo& /*cpu*/, void* data, size_t bytes, const
 
 void tensor_at(OrtValue& value, const int64_t* location, size_t rank, void*& out) {
   const Tensor& tensor = tensor_of(value);
-  check(tensor.type != ElementType::String && !is_bit_packed(tensor.type), "elements of the type {} have no address", tensor.type);
+  check(tensor.type != ElementType::String && !is_bit_packed(tensor.type), "elements of the type {} have no address",
+        tensor.type);
   const auto index = array_argument(location, rank, "the location");
   check(std::ranges::equal(index, tensor.shape, [](int64_t i, int64_t size) { return i >= 0 && i < size; }),
         "the location {} is outside the shape {}", index, tensor.shape);
@@ -91,13 +93,14 @@ void bind_values(OrtApi& api) {
     out = new OrtTensorTypeAndShapeInfo(info_of(tensor_of(value)));
   });
   ORTOLAN_BIND(GetTensorElementTypeAndShapeDataReference, type_and_shape_reference);
-  ORTOLAN_BIND(GetTypeInfo, [](const OrtValue& value, OrtTypeInfo*& out) {
-    out = new OrtTypeInfo(type_of(value.tensor));
-  });
+  ORTOLAN_BIND(GetTypeInfo,
+               [](const OrtValue& value, OrtTypeInfo*& out) { out = new OrtTypeInfo(type_of(value.tensor)); });
   ORTOLAN_BIND(GetValueType, [](const OrtValue& value, ONNXType& out) { out = type_of(value.tensor).kind; });
   ORTOLAN_BIND(IsTensor, [](const OrtValue& value, int& out) { out = value.tensor.type != ElementType::Container; });
   ORTOLAN_BIND(IsSparseTensor, [](const OrtValue& /*value*/, int& out) { out = 0; });
-  ORTOLAN_BIND(HasValue, [](const OrtValue& value, int& out) { out = value.tensor.type != ElementType::Container || value.tensor.data != nullptr; });
+  ORTOLAN_BIND(HasValue, [](const OrtValue& value, int& out) {
+    out = value.tensor.type != ElementType::Container || value.tensor.data != nullptr;
+  });
 }
 
 }  // namespace ortolan::engine

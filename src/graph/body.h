@@ -11,7 +11,8 @@ class Body {
 
   // The inputs are dense. Each output becomes a dense tensor that owns its elements. One that is still there from the
   // call before is reused if it fits and nothing else holds it, so a loop allocates nothing.
-  virtual void run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs, const Execution& caller) const = 0;
+  virtual void run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs,
+                   const Execution& caller) const = 0;
 };
 
 using BodyPtr = std::shared_ptr<const Body>;

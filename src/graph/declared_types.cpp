@@ -28,7 +28,8 @@ Fact fact_of(const ValueInfo& declared) {
 
 ValueInfo declaration_of(const Fact& fact) {
   const ContainerType& container = fact.container;
-  ValueInfo info = {.kind = ValueInfo::kTensor, .type = fact.type == ElementType::Container ? container.element : fact.type};
+  ValueInfo info = {.kind = ValueInfo::kTensor,
+                    .type = fact.type == ElementType::Container ? container.element : fact.type};
   const auto wrap = [&](ValueInfo::Kind kind, ElementType key) {
     info = {.kind = kind, .type = key, .inner = std::make_shared<const ValueInfo>(info)};
   };

@@ -17,7 +17,7 @@ struct Fact {
   std::optional<Dims> elements = {};
   const Tensor* data = nullptr;  // a constant, or at run time a value that a shape depends on
 
-  ContainerType container = {};  // known at load only
+  ContainerType container = {};    // known at load only
   mutable bool was_asked = false;  // a shape rule wanted the `data`
 
   // Keeps a pointer to `tensor`.

@@ -74,7 +74,8 @@ std::vector<Value*> Lowering::emit_all(std::string_view op_type, const Arguments
       type = values.back()->fact.type;
     }
   }
-  const ModelNode part = {{}, {}, std::string(op_type), {}, std::vector<std::string>(outputs, "y"), std::move(attributes)};
+  const ModelNode part = {
+      {}, {}, std::string(op_type), {}, std::vector<std::string>(outputs, "y"), std::move(attributes)};
   return scope.emit(*this, part, std::move(values));
 }
 
@@ -132,10 +133,17 @@ const Attribute* Lowering::find_any(std::string_view attribute) const {
 }
 
 void Lowering::wrong_kind(std::string_view attribute, const Attribute& found, const Attribute& wanted) {
-  constexpr std::array<std::string_view, std::variant_size_v<Attribute>> kKinds = {
-      "of an unknown kind", "an integer",         "a float",          "a string",
-      "a tensor", "a list of integers", "a list of floats", "a list of strings",
-      "a graph", "a type", "a reference outside a function"};
+  constexpr std::array<std::string_view, std::variant_size_v<Attribute>> kKinds = {"of an unknown kind",
+                                                                                   "an integer",
+                                                                                   "a float",
+                                                                                   "a string",
+                                                                                   "a tensor",
+                                                                                   "a list of integers",
+                                                                                   "a list of floats",
+                                                                                   "a list of strings",
+                                                                                   "a graph",
+                                                                                   "a type",
+                                                                                   "a reference outside a function"};
   fail(ErrorCode::InvalidGraph, "the attribute {} is {}, but must be {}", attribute, kKinds[found.index()],
        kKinds[wanted.index()]);
 }

@@ -86,9 +86,9 @@ class Lowering : public Builder {
   }
 
   template <class T>
-  T get_or(std::string_view attribute, T fallback = {}) const {
+  T get_or(std::string_view attribute, const T& fallback = {}) const {
     const T* found = find<T>(attribute);
-    return found ? *found : std::move(fallback);
+    return found ? *found : fallback;
   }
 
   // The position of a string attribute among `choices`, the first of which is the default.

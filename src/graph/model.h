@@ -40,8 +40,9 @@ struct AttributeReference {
 
 struct ModelGraph;
 
-using Attribute = std::variant<Unreadable, int64_t, float, std::string, Tensor, std::vector<int64_t>,
-                               std::vector<float>, std::vector<std::string>, std::shared_ptr<const ModelGraph>, ValueInfo, AttributeReference>;
+using Attribute =
+    std::variant<Unreadable, int64_t, float, std::string, Tensor, std::vector<int64_t>, std::vector<float>,
+                 std::vector<std::string>, std::shared_ptr<const ModelGraph>, ValueInfo, AttributeReference>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 using Opsets = std::map<std::string, int64_t, std::less<>>;
 

@@ -14,7 +14,8 @@ bool ortolan_decode_image(const uint8_t* bytes, size_t size, OrtolanPixelSink si
   if (out == nullptr) return false;
   const l_uint32* pixels = pixGetData(image.get());
   for (int64_t i = 0, count = int64_t{pixGetHeight(image.get())} * pixGetWidth(image.get()); i < count; ++i) {
-    for (const int shift : {L_RED_SHIFT, L_GREEN_SHIFT, L_BLUE_SHIFT}) *out++ = static_cast<uint8_t>(pixels[i] >> shift);
+    for (const int shift : {L_RED_SHIFT, L_GREEN_SHIFT, L_BLUE_SHIFT})
+      *out++ = static_cast<uint8_t>(pixels[i] >> shift);
   }
   return true;
 }

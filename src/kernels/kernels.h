@@ -122,7 +122,8 @@ struct Kernels {
   void (*multiply)(const Product&);
   void (*multiply_integers)(const IntegerProduct&);
 
-  // Floats round to nearest. Integers truncate to int32, where anything out of range is the lowest value, and then wrap.
+  // Floats round to nearest. Integers truncate to int32, where anything out of range is the lowest value, and then
+  // wrap.
   void (*to_floats)(Storage, const void* source, int64_t count, float* out);
   void (*from_floats)(Storage, const float* source, int64_t count, void* out);
 

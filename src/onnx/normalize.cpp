@@ -34,7 +34,8 @@ class Normalizer final : public Scope {
     std::vector<Value*> outputs;
     for (const ValueInfo& output : body.outputs) {
       outputs.push_back(lookup(output.name));
-      check(outputs.back() != nullptr, ErrorCode::InvalidGraph, "the output {} is an omitted input", quote(output.name));
+      check(outputs.back() != nullptr, ErrorCode::InvalidGraph, "the output {} is an omitted input",
+            quote(output.name));
     }
     return outputs;
   }

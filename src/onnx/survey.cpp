@@ -48,7 +48,8 @@ class Census {
         ++unsupported[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
       total += 1 + (function ? count_nodes(*function, depth) : 0);
       for_each_subgraph(node.attributes, [&](const ModelGraph& body) { total += count_nodes(body, depth + 1); });
-      check(total <= limits::kNodes, ErrorCode::InvalidGraph, "the model expands past the limit of {} nodes", limits::kNodes);
+      check(total <= limits::kNodes, ErrorCode::InvalidGraph, "the model expands past the limit of {} nodes",
+            limits::kNodes);
     }
     return total;
   }

@@ -67,8 +67,9 @@ Initializer TensorReader::read(std::string_view bytes) {
   for (Message m(bytes); m.next();) {
     if (m.read(9, part)) f.raw = part;
     if (m.read(13, part)) f.external.insert(read_entry(part));
-    m.read(1, f.dims) || m.read(2, f.type) || m.read(4, f.floats) || m.read(5, f.integers) || m.read(6, f.texts) || m.read(7, f.integers) ||
-        m.read(8, result.name) || m.read(10, f.doubles) || m.read(11, f.integers) || m.read(14, f.location);
+    m.read(1, f.dims) || m.read(2, f.type) || m.read(4, f.floats) || m.read(5, f.integers) || m.read(6, f.texts) ||
+        m.read(7, f.integers) || m.read(8, result.name) || m.read(10, f.doubles) || m.read(11, f.integers) ||
+        m.read(14, f.location);
   }
   try {
     result.value = tensor_from(f);
@@ -86,7 +87,8 @@ Initializer TensorReader::read_sparse(std::string_view bytes) {
   auto [name, values] = read(values_part);
   try {
     Tensor dense = Tensor::borrow(values.type, Shape(dims.begin(), dims.end()), nullptr);
-    check(dense.bytes() <= limits::kSparseBytes, "the shape {} is past the limit of {} bytes", dims, limits::kSparseBytes);
+    check(dense.bytes() <= limits::kSparseBytes, "the shape {} is past the limit of {} bytes", dims,
+          limits::kSparseBytes);
     const Tensor indices = indices_part.empty() ? integer_tensor({}) : read(indices_part).value;
     // An index is either a position in row-major order, or a row of coordinates.
     const Shape bounds = indices.rank() == 2 ? dense.shape : Shape{dense.count()};
@@ -136,8 +138,9 @@ Tensor TensorReader::tensor_from(const Fields& fields) {
   } else if (tensor.type == ElementType::Float || tensor.type == ElementType::Complex64) {
     return from_listed(tensor, fields.floats);
   } else {
-    return tensor.type == ElementType::Double || tensor.type == ElementType::Complex128 ? from_listed(tensor, fields.doubles)
-                                              : from_listed(tensor, fields.integers);
+    return tensor.type == ElementType::Double || tensor.type == ElementType::Complex128
+               ? from_listed(tensor, fields.doubles)
+               : from_listed(tensor, fields.integers);
   }
   check(std::ssize(bytes) == stored_bytes(tensor), "{} of the shape {} needs {} bytes, but it has {}", tensor.type,
         tensor.shape, stored_bytes(tensor), bytes.size());

@@ -224,7 +224,8 @@ void rewrite_attention(Graph& graph) {
 
     scores.nodes.insert(scores.nodes.end(), m.nodes.begin(), m.nodes.end());
     Builder b(graph, m.nodes[0], merged_origins(scores.nodes));
-    const auto attention = std::make_shared<Attention>(static_cast<float>(scores.scale), m[cleaned] ? Attention::kIfNan : Attention::kNever);
+    const auto attention = std::make_shared<Attention>(static_cast<float>(scores.scale),
+                                                       m[cleaned] ? Attention::kIfNan : Attention::kNever);
     Value* bias = scores.bias(b);
     if (Value* grouped = scores.batch ? nullptr : add_grouped(b, attention, scores, m[values], bias, result))
       return grouped;

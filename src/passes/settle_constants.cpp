@@ -20,7 +20,8 @@ struct Move {
   // Empty unless the source lies in the model's bytes, whose addresses stay unique for the whole load.
   std::string identity() const {
     if (source.owner && !is_mapped_file(source.owner)) return {};
-    return format("{}{}{}{}{}", reinterpret_cast<uintptr_t>(source.data), source.type, source.shape, source.strides, form);
+    return format("{}{}{}{}{}", reinterpret_cast<uintptr_t>(source.data), source.type, source.shape, source.strides,
+                  form);
   }
 };
 
@@ -39,7 +40,8 @@ std::vector<Move> plan_moves(Graph& graph) {
     if (value == nullptr || !value->constant || value->constant->packed) return;
     const Tensor& tensor = *value->constant;
     const Tensor part = distinct_part(tensor);
-    const bool is_settled = tensor.type == ElementType::String || (tensor.owner && !is_mapped_file(tensor.owner) && part.is_dense());
+    const bool is_settled =
+        tensor.type == ElementType::String || (tensor.owner && !is_mapped_file(tensor.owner) && part.is_dense());
     if (is_settled || !planned.try_emplace({value, ""}, moves.size()).second) return;
     moves.push_back({part, Tensor::borrow(part.type, part.shape, nullptr), part.bytes(), {}, {}, value});
   };

@@ -29,7 +29,9 @@ class Executor::Workspace {
     }
     Execution{{}, executor_.team_, scratch_, request.stop}.check_not_stopped();
     results_.resize(request.wanted.size());
-    const auto output_memory = [&](size_t wanted, const Tensor& like) { return make_result(request, wanted, like).data; };
+    const auto output_memory = [&](size_t wanted, const Tensor& like) {
+      return make_result(request, wanted, like).data;
+    };
     for (plan_.rewind(); !plan_.is_complete();) {
       for (const Plan::Action& action : plan_.next_part(request.inputs, output_memory)) perform(action, request);
     }
@@ -49,7 +51,8 @@ class Executor::Workspace {
     Tensor& result = results_[wanted] = {like.type, like.shape, dense_strides(like.shape)};
     const Tensor& given = *request.outputs[wanted];
     if (request.is_nested) {
-      if (given.owner.use_count() == 1 && given.shape == like.shape && like.type != ElementType::String) return result = given;
+      if (given.owner.use_count() == 1 && given.shape == like.shape && like.type != ElementType::String)
+        return result = given;
     } else if (given.type != ElementType::Undefined) {
       if (given.type != like.type || given.shape != like.shape) {
         fail(ErrorCode::InvalidArgument, "the output {} is {} {}, but the tensor given for it is {} {}",
@@ -59,8 +62,7 @@ class Executor::Workspace {
         return other && other != &given && other->type != ElementType::Undefined && overlap(*other, given);
       };
       result.data = given.data;
-      if (std::ranges::none_of(request.outputs, clashes) &&
-          std::ranges::none_of(request.inputs, clashes))
+      if (std::ranges::none_of(request.outputs, clashes) && std::ranges::none_of(request.inputs, clashes))
         return result;
     }
     result.owner =

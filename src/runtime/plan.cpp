@@ -27,7 +27,8 @@ Plan::Plan(const Program& program, Allocator* allocator)
     slot.fact = Fact::of(constant.tensor);
   }
   for (const Program::Step& step : program.steps) {
-    if (step.op->allocates_outputs()) allocated_slots_.insert(allocated_slots_.end(), step.outputs.begin(), step.outputs.end());
+    if (step.op->allocates_outputs())
+      allocated_slots_.insert(allocated_slots_.end(), step.outputs.begin(), step.outputs.end());
   }
   choose_steps({});
 }
@@ -131,7 +132,8 @@ std::span<const Plan::Action> Plan::next_part(std::span<const Tensor* const> inp
     if (!do_readings_hold(part)) planned_parts_ = part;
   }
   if (part == planned_parts_) {
-    for (size_t i = 0; part == 0 && i < inputs.size(); ++i) slots_[i].tensor.data = inputs[i] ? inputs[i]->data : nullptr;
+    for (size_t i = 0; part == 0 && i < inputs.size(); ++i)
+      slots_[i].tensor.data = inputs[i] ? inputs[i]->data : nullptr;
     return_to_mark(part);
     plan_part();
     ++planned_parts_;

@@ -52,9 +52,9 @@ class Plan {
     Tensor tensor;
     Fact fact;
     size_t last_use = 0;
-    int buffer = kNone;    // none for constants and their views, whose addresses are final
-    int64_t offset = 0;    // in bytes
-    Slot* copy = nullptr;  // the same elements in another layout, while that is still there
+    int buffer = kNone;        // none for constants and their views, whose addresses are final
+    int64_t offset = 0;        // in bytes
+    Slot* copy = nullptr;      // the same elements in another layout, while that is still there
     Slot* original = nullptr;  // of a copy
   };
 

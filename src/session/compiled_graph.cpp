@@ -91,7 +91,8 @@ void CompiledGraph::run(const RunRequest& request) const {
   if (specialized_ == nullptr || !specialized_->run(request)) general().run(request);
 }
 
-void CompiledGraph::run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs, const Execution& caller) const {
+void CompiledGraph::run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs,
+                        const Execution& caller) const {
   run({.inputs = inputs, .wanted = all_outputs_, .outputs = outputs, .stop = caller.stop, .is_nested = true});
 }
 

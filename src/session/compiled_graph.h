@@ -29,7 +29,8 @@ class CompiledGraph final : public Body {
                 const std::vector<ValueInfo>& outputs = {});
 
   void run(const RunRequest& request) const;
-  void run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs, const Execution& caller) const override;
+  void run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs,
+           const Execution& caller) const override;
 
   // The program that runs unless its guards fail.
   const Program& preferred_program() const { return (specialized_ ? *specialized_ : general()).program(); }

@@ -44,8 +44,8 @@ const Tensor* admit_input(const ValueInfo& declared, const Tensor* given, std::l
     return &adapted.emplace_back(given->view({}, {}));
   const auto fits = [](const DeclaredDim& dim, int64_t size) { return dim.size < 0 || dim.size == size; };
   if (type.shape && !std::ranges::equal(*type.shape, given->shape, fits)) {
-    fail(ErrorCode::InvalidArgument, "the input {} must have the shape {}, but has {}", quote(declared.name), *type.shape,
-         given->shape);
+    fail(ErrorCode::InvalidArgument, "the input {} must have the shape {}, but has {}", quote(declared.name),
+         *type.shape, given->shape);
   }
   return given;
 }

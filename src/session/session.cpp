@@ -30,7 +30,7 @@ void complete_output(ValueInfo& info, const Fact& fact, const Graph& graph, cons
   if (fact.type == ElementType::Container) {
     ValueInfo computed = declaration_of(fact);
     computed.name = info.name;
-    if (!info.inner || info.inner->kind == ValueInfo::kUnknown) info = computed;
+    if (!info.inner || info.inner->kind == ValueInfo::kUnknown) info = std::move(computed);
     return;
   }
   info.kind = ValueInfo::kTensor;
@@ -61,8 +61,8 @@ Session::Session(std::shared_ptr<Environment> environment, Model model, SessionO
       input_names_(all_inputs_),
       output_names_(outputs_),
       team_(thread_count(options_), options_.flag("session.intra_op.allow_spinning", true)),
-      context_{team_, options_.flag("session.use_env_allocators") ? environment_->allocator() : nullptr, options_.optimize,
-               [this](const std::string& message) { log(Severity::Info, message); }},
+      context_{team_, options_.flag("session.use_env_allocators") ? environment_->allocator() : nullptr,
+               options_.optimize, [this](const std::string& message) { log(Severity::Info, message); }},
       is_profiling_(options_.profile_prefix.has_value()) {
   const size_t nodes = model.graph.nodes.size();
   const char* instruction_set = kernels().name;
@@ -84,8 +84,10 @@ Session::~Session() {
 void Session::compile(Model model) {
   check_supported(model);
   if (const std::vector<std::string> newer = unknown_versions(model); !newer.empty()) {
-    log(Severity::Warning, format("the model has {}, which is newer than this release; its operators run with the newest "
-                                  "meaning that is known", join(newer, " and ")));
+    log(Severity::Warning,
+        format("the model has {}, which is newer than this release; its operators run with the newest "
+               "meaning that is known",
+               join(newer, " and ")));
   }
   SettledWeights settled;
   const auto compile_body = [&](Graph graph) {
@@ -135,7 +137,8 @@ void Session::run(RunRequest request) {
   for (size_t i = 0; i < request.wanted.size(); ++i) {
     // Callers see an optional tensor that is there as the tensor itself.
     Tensor& output = *request.outputs[i];
-    if (output.type == ElementType::Container && output.data && outputs_[request.wanted[i]].inner->kind == ValueInfo::kTensor &&
+    if (output.type == ElementType::Container && output.data &&
+        outputs_[request.wanted[i]].inner->kind == ValueInfo::kTensor &&
         outputs_[request.wanted[i]].kind == ValueInfo::kOptional)
       output = dense_copy(Container::of(output).items()[0]);
   }

@@ -31,8 +31,8 @@ struct ContainerType {
 
 std::string to_text(const ContainerType& type);
 
-// A sequence, a map or an optional tensor. It travels through a program as a scalar of the type Container, whose data is
-// null for an optional without a value. An optional sequence is otherwise just the sequence.
+// A sequence, a map or an optional tensor. It travels through a program as a scalar of the type Container, whose data
+// is null for an optional without a value. An optional sequence is otherwise just the sequence.
 //
 // Items are dense, own their elements and never change, so copies of a container share them.
 class Container {

@@ -80,10 +80,11 @@ inline constexpr TypeSet kBytes = {ElementType::Int8, ElementType::Uint8};
 inline constexpr TypeSet kStrings = {ElementType::String};
 inline constexpr TypeSet kComplex = {ElementType::Complex64, ElementType::Complex128};
 inline constexpr TypeSet kHalfFloats = {ElementType::Float16, ElementType::BFloat16};
-inline constexpr TypeSet kSmallFloats = {ElementType::Float8E4M3FN,   ElementType::Float8E4M3FNUZ, ElementType::Float8E5M2,
-                                         ElementType::Float8E5M2FNUZ, ElementType::Float8E8M0,     ElementType::Float6E2M3,
-                                         ElementType::Float6E3M2,     ElementType::Float4E2M1};
-inline constexpr TypeSet kSmallIntegers = {ElementType::Int4, ElementType::Uint4, ElementType::Int2, ElementType::Uint2};
+inline constexpr TypeSet kSmallFloats = {
+    ElementType::Float8E4M3FN, ElementType::Float8E4M3FNUZ, ElementType::Float8E5M2, ElementType::Float8E5M2FNUZ,
+    ElementType::Float8E8M0,   ElementType::Float6E2M3,     ElementType::Float6E3M2, ElementType::Float4E2M1};
+inline constexpr TypeSet kSmallIntegers = {ElementType::Int4, ElementType::Uint4, ElementType::Int2,
+                                           ElementType::Uint2};
 // The types that convert into each other.
 inline constexpr TypeSet kReals = kNumbers | kBool | kSmallFloats | kSmallIntegers;
 

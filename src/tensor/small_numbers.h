@@ -65,7 +65,10 @@ struct SmallFloat {
   static constexpr int kBias = (1 << (kExponentBits - 1)) - (kSpecials == Specials::UnsignedZero ? 0 : 1);
   static constexpr int kSign = 1 << (kExponentBits + kFractionBits);
   static constexpr int kOne = 1 << kFractionBits;
-  static constexpr int kLargest = kSign - 1 - (kSpecials == Specials::Ieee ? kOne : kSpecials == Specials::Finite ? 1 : 0);
+  static constexpr int kLargest = kSign - 1 -
+                                  (kSpecials == Specials::Ieee     ? kOne
+                                   : kSpecials == Specials::Finite ? 1
+                                                                   : 0);
 
   uint8_t bits;
 
@@ -74,7 +77,8 @@ struct SmallFloat {
     int code = kLargest + 1;
     if (size < 0x1p20) {
       const int exponent = size == 0 ? 1 - kBias : std::max(std::ilogb(size), 1 - kBias);
-      code = (exponent + kBias - 1) * kOne + static_cast<int>(std::nearbyint(std::ldexp(size, kFractionBits - exponent)));
+      code =
+          (exponent + kBias - 1) * kOne + static_cast<int>(std::nearbyint(std::ldexp(size, kFractionBits - exponent)));
     }
     const int sign = std::signbit(value) ? kSign : 0;
     if (kSpecials == Specials::UnsignedZero) {

@@ -25,7 +25,8 @@ void with_float_type(ElementType type, const F& function) {
 template <class Wide>
 void widen(ElementType type, const std::byte* from, int64_t stride, int64_t count, Wide* to);
 
-// Converts as Cast does: floats round to nearest and do not saturate, integers truncate and wrap, and anything but zero is true.
+// Converts as Cast does: floats round to nearest and do not saturate, integers truncate and wrap, and anything but zero
+// is true.
 template <class Wide>
 void narrow(const Wide* from, int64_t count, ElementType type, std::byte* to);
 

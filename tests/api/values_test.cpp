@@ -57,14 +57,16 @@ TEST_F(Values, StringsAreWrittenAndReadEachWay) {
   char small[2];
   EXPECT_EQ(thrown<Error>([&] { api.check(api->GetStringTensorElement(value.get(), 2, 0, small)); }),
             "the text needs 4 bytes, but the buffer has 2");
-  EXPECT_EQ(thrown<Error>([&] { api.check(api->FillStringTensorElement(value.get(), "", 3)); }), "the index 3 is out of range for 3 strings");
+  EXPECT_EQ(thrown<Error>([&] { api.check(api->FillStringTensorElement(value.get(), "", 3)); }),
+            "the index 3 is out of range for 3 strings");
   EXPECT_EQ(thrown<Error>([&] { api.get<size_t>(&OrtApi::GetStringTensorDataLength, matrix({1, 2}).raw()); }),
             "the tensor must hold strings, but holds float32");
 }
 
 TEST_F(Values, PreallocatedStringsAndPackedIntegersAreFilled) {
   const Value texts = strings({"", ""});
-  run_into(passing_on(tensor_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING)), strings({"a text that needs the heap", "!"}), texts);
+  run_into(passing_on(tensor_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING)), strings({"a text that needs the heap", "!"}),
+           texts);
   std::vector<size_t> offsets(2);
   EXPECT_EQ(content(texts, offsets), "a text that needs the heap!");
 
@@ -83,9 +85,11 @@ TEST_F(Values, ContainersHoldCopiesAndMayBeEmpty) {
   EXPECT_EQ(api.get<ONNXType>(&OrtApi::GetValueType, maps.get()), ONNX_TYPE_SEQUENCE);
   EXPECT_EQ(api.get<int>(&OrtApi::IsTensor, maps.get()), 0);
   const Value second = own(api.get<OrtValue*>(&OrtApi::GetValue, maps.get(), 1, allocator));
-  EXPECT_EQ(values_of(Tensor(api.get<OrtValue*>(&OrtApi::GetValue, second.get(), 1, allocator))), (std::vector<float>{1, 2}));
+  EXPECT_EQ(values_of(Tensor(api.get<OrtValue*>(&OrtApi::GetValue, second.get(), 1, allocator))),
+            (std::vector<float>{1, 2}));
 
-  EXPECT_EQ(thrown<Error>([&] { api.get<OrtValue*>(&OrtApi::GetValue, maps.get(), 2, allocator); }), "the index 2 is out of range for 2 items");
+  EXPECT_EQ(thrown<Error>([&] { api.get<OrtValue*>(&OrtApi::GetValue, maps.get(), 2, allocator); }),
+            "the index 2 is out of range for 2 items");
   EXPECT_EQ(thrown<Error>([&] { container(ONNX_TYPE_SEQUENCE, {strings({}).get(), matrix({}).raw()}); }),
             "a sequence cannot hold both string and float32");
   EXPECT_EQ(thrown<Error>([&] { container(ONNX_TYPE_MAP, {strings({"a"}).get(), matrix({1, 2}).raw()}); }),
@@ -101,15 +105,22 @@ TEST_F(Values, NestedTypesAreDescribed) {
     protozero::pbf_writer(type).add_message(kind, fields);
     return type;
   };
-  const Model model = passing_on(holding(9, holding(4, holding(5, tensor_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT), map))));
-  const auto get = [&](auto slot, auto... arguments) { return detail::Owner<OrtTypeInfo>(api.get<OrtTypeInfo*>(slot, arguments...), api->ReleaseTypeInfo); };
+  const Model model =
+      passing_on(holding(9, holding(4, holding(5, tensor_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT), map))));
+  const auto get = [&](auto slot, auto... arguments) {
+    return detail::Owner<OrtTypeInfo>(api.get<OrtTypeInfo*>(slot, arguments...), api->ReleaseTypeInfo);
+  };
   const auto optional = get(&OrtApi::SessionGetOutputTypeInfo, model.raw(), 0);
   EXPECT_EQ(api.get<const OrtMapTypeInfo*>(&OrtApi::CastTypeInfoToMapTypeInfo, optional.get()), nullptr);
-  const auto sequence = get(&OrtApi::GetOptionalContainedTypeInfo, api.get<const OrtOptionalTypeInfo*>(&OrtApi::CastTypeInfoToOptionalTypeInfo, optional.get()));
-  const auto item = get(&OrtApi::GetSequenceElementType, api.get<const OrtSequenceTypeInfo*>(&OrtApi::CastTypeInfoToSequenceTypeInfo, sequence.get()));
+  const auto sequence =
+      get(&OrtApi::GetOptionalContainedTypeInfo,
+          api.get<const OrtOptionalTypeInfo*>(&OrtApi::CastTypeInfoToOptionalTypeInfo, optional.get()));
+  const auto item = get(&OrtApi::GetSequenceElementType,
+                        api.get<const OrtSequenceTypeInfo*>(&OrtApi::CastTypeInfoToSequenceTypeInfo, sequence.get()));
   const auto* as_map = api.get<const OrtMapTypeInfo*>(&OrtApi::CastTypeInfoToMapTypeInfo, item.get());
   EXPECT_EQ(api.get<ONNXTensorElementDataType>(&OrtApi::GetMapKeyType, as_map), ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64);
-  EXPECT_EQ(api.get<ONNXType>(&OrtApi::GetOnnxTypeFromTypeInfo, get(&OrtApi::GetMapValueType, as_map).get()), ONNX_TYPE_TENSOR);
+  EXPECT_EQ(api.get<ONNXType>(&OrtApi::GetOnnxTypeFromTypeInfo, get(&OrtApi::GetMapValueType, as_map).get()),
+            ONNX_TYPE_TENSOR);
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ TEST_P(OtherTypes, IntegerProductsAreExact) {
     auto* c = tail<int32_t>(c_memory, rows * columns);
     const auto b_at = [&](int64_t i, int64_t column) -> int16_t& { return b[(i / 2 * width + column) * 2 + i % 2]; };
     std::generate_n(a, rows * depth, [&] { return between(-255, 255); });
-    for (int64_t i = 0; i < depth * columns; ++i) b_at(i / columns, i % columns) = static_cast<int16_t>(between(-255, 255));
+    for (int64_t i = 0; i < depth * columns; ++i)
+      b_at(i / columns, i % columns) = static_cast<int16_t>(between(-255, 255));
     k.multiply_integers({rows, columns, depth, a, depth, b, c, columns});
     for (int64_t at = 0; at < rows * columns; ++at) {
       int32_t sum = 0;
@@ -35,9 +36,10 @@ TEST_P(OtherTypes, IntegerProductsAreExact) {
 }
 
 TEST_P(OtherTypes, ConversionsMatchThePlainOnes) {
-  for (const auto& [storage, type] : {std::pair(Storage::Float16, ElementType::Float16), std::pair(Storage::BFloat16, ElementType::BFloat16),
-                                      std::pair(Storage::Int8, ElementType::Int8), std::pair(Storage::Uint8, ElementType::Uint8),
-                                      std::pair(Storage::Int16, ElementType::Int16), std::pair(Storage::Int32, ElementType::Int32)}) {
+  for (const auto& [storage, type] :
+       {std::pair(Storage::Float16, ElementType::Float16), std::pair(Storage::BFloat16, ElementType::BFloat16),
+        std::pair(Storage::Int8, ElementType::Int8), std::pair(Storage::Uint8, ElementType::Uint8),
+        std::pair(Storage::Int16, ElementType::Int16), std::pair(Storage::Int32, ElementType::Int32)}) {
     for (int trial = 0; trial < 500; ++trial) {
       const int64_t count = between(1, 70);
       const int64_t bytes = count * element_size(type);

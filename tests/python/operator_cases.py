@@ -107,7 +107,10 @@ unary("Binarizer", threshold=Dice.float)
 unary("Dropout RandomNormalLike RandomUniformLike Bernoulli", 0, 1, is_test=lambda r: 1)
 
 
-@recipe("Add Sub Mul Equal Less Greater LessOrEqual GreaterOrEqual And Or Xor BitwiseAnd BitwiseOr BitwiseXor PRelu StringConcat")
+@recipe(
+    "Add Sub Mul Equal Less Greater LessOrEqual GreaterOrEqual",
+    "And Or Xor BitwiseAnd BitwiseOr BitwiseXor PRelu StringConcat",
+)
 def _(r):
     shape = r.shape()
     return [Data(shape), Data(r.narrower(shape))], {}
@@ -147,23 +150,51 @@ recipe("MelWeightMatrix")(lambda r: (list(map(np.array, (r.int(2, 9), 64, 8192, 
 recipe("Expand")(lambda r: ([Data(r.narrower(shape := r.shape())), np.array(shape, int)], {}))
 recipe("Reshape")(lambda r: ([Data(shape := r.full_shape(2, 4)), np.array([0, -1, shape[-1]])], {}))
 recipe("Flatten")(lambda r: ([Data(shape := r.shape(1))], {"axis": r.axis(len(shape))}))
-recipe("Transpose")(lambda r: ([Data(shape := r.shape(1))], {"perm": r.maybe(r.random.permutation(len(shape)).tolist())}))
+recipe("Transpose")(
+    lambda r: ([Data(shape := r.shape(1))], {"perm": r.maybe(r.random.permutation(len(shape)).tolist())})
+)
 recipe("Squeeze")(lambda r: ([Data((1, *r.shape(), 1)), r.maybe(np.array([0]))], {}))
 recipe("Unsqueeze")(lambda r: ([Data(shape := r.shape()), np.array([r.axis(len(shape) + 1)])], {}))
 recipe("SpaceToDepth")(lambda r: ([Data((r.size(), 2, 4, 6))], {"blocksize": 2, "mode": r.pick("DCR", "CRD")}))
 recipe("DepthToSpace")(lambda r: ([Data((r.size(), 8, 2, 3))], {"blocksize": 2, "mode": r.pick("DCR", "CRD")}))
-recipe("CenterCropPad")(lambda r: ([Data(r.full_shape(3)), np.array(r.ints(2, 1, 6))], {"axes": r.pick([0, 1], [-1, 0])}))
-recipe("CumSum CumProd")(lambda r: ([Data(shape := r.shape(1), 0, 2), np.array(r.axis(len(shape)))], {"exclusive": r.flag(), "reverse": r.flag()}))
-recipe("Softmax LogSoftmax Hardmax LogCumSumExp")(lambda r: ([Data(shape := r.shape(2))], {"axis": r.since(13, r.axis(len(shape)), len(shape) - 1)}))
+recipe("CenterCropPad")(
+    lambda r: ([Data(r.full_shape(3)), np.array(r.ints(2, 1, 6))], {"axes": r.pick([0, 1], [-1, 0])})
+)
+recipe("CumSum CumProd")(
+    lambda r: (
+        [Data(shape := r.shape(1), 0, 2), np.array(r.axis(len(shape)))],
+        {"exclusive": r.flag(), "reverse": r.flag()},
+    )
+)
+recipe("Softmax LogSoftmax Hardmax LogCumSumExp")(
+    lambda r: ([Data(shape := r.shape(2))], {"axis": r.since(13, r.axis(len(shape)), len(shape) - 1)})
+)
 recipe("LpNormalization")(lambda r: ([Data(shape := r.shape(1))], {"axis": r.axis(len(shape)), "p": r.int(1, 2)}))
 recipe("MeanVarianceNormalization")(lambda r: ([Data((3, 2, 3, r.int(1, 3)))], {"axes": r.maybe([0, 2])}))
-recipe("LRN")(lambda r: ([Data(r.full_shape(4))], {"size": r.pick(1, 3, 5), "alpha": r.float(), "beta": r.float(), "bias": r.float()}))
+recipe("LRN")(
+    lambda r: (
+        [Data(r.full_shape(4))],
+        {"size": r.pick(1, 3, 5), "alpha": r.float(), "beta": r.float(), "bias": r.float()},
+    )
+)
 recipe("GlobalAveragePool GlobalMaxPool GlobalLpPool")(lambda r: ([Data((r.size(), *r.full_shape(2, 4)))], {}))
-recipe("Unique")(lambda r: ([Data(shape := r.shape(1, 3), 0, 1)], {"sorted": r.flag(), "axis": r.maybe(r.axis(len(shape)))}))
+recipe("Unique")(
+    lambda r: ([Data(shape := r.shape(1, 3), 0, 1)], {"sorted": r.flag(), "axis": r.maybe(r.axis(len(shape)))})
+)
 recipe("Compress")(lambda r: ([Data((3, 4)), Data((r.int(1, 3),))], {"axis": r.maybe(r.axis(2))}))
 recipe("OneHot")(lambda r: ([np.array(r.ints(3, 0, 4)), np.array(r.int(2, 4)), Data((2,))], {"axis": r.pick(-1, 0)}))
-recipe("ReverseSequence")(lambda r: ([Data((3, 3, r.size())), np.array(r.ints(3, 1, 3))], {"batch_axis": (axis := r.flag()), "time_axis": 1 - axis}))
-recipe("TensorScatter")(lambda r: ([Data((2, 3, 5, 2)), Data((2, 3, 2, 2)), r.maybe(np.array(r.ints(2, 0, 3)))], {"mode": r.pick("linear", "circular")}))
+recipe("ReverseSequence")(
+    lambda r: (
+        [Data((3, 3, r.size())), np.array(r.ints(3, 1, 3))],
+        {"batch_axis": (axis := r.flag()), "time_axis": 1 - axis},
+    )
+)
+recipe("TensorScatter")(
+    lambda r: (
+        [Data((2, 3, 5, 2)), Data((2, 3, 2, 2)), r.maybe(np.array(r.ints(2, 0, 3)))],
+        {"mode": r.pick("linear", "circular")},
+    )
+)
 
 
 @recipe("Tile")
@@ -227,7 +258,9 @@ def _(r):
     return [Data((3, size := r.size())), indices, Data((2, size))], {"reduction": reduction}
 
 
-@recipe("ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp")
+@recipe(
+    "ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp"
+)
 def _(r):
     shape = r.shape(1, 3) if r.version >= 18 else r.full_shape(1, 3)
     attributes = {"keepdims": r.flag(), "noop_with_empty_axes": r.flag()}
@@ -259,7 +292,9 @@ def _(r):
 def _(r):
     m, k, n, transposed = r.size(), r.int(1, 9), r.int(1, 30), r.flag()
     weights = Data((3, n, k) if transposed else (3, k, n))
-    return [Data((m, k)), weights, r.random.integers(0, 3, (m, r.size())), r.maybe(Data((3, n)))], {"transB": transposed}
+    return [Data((m, k)), weights, r.random.integers(0, 3, (m, r.size())), r.maybe(Data((3, n)))], {
+        "transB": transposed
+    }
 
 
 @recipe("Einsum")
@@ -270,18 +305,25 @@ def _(r):
     labels = r.random.permutation(sorted(set("".join(terms)))).tolist()
     result = "".join(label for label in labels if label == "." or r.flag())
     equation = ",".join(terms) + r.pick("", "->" + result)
-    return [Data(tuple(sizes[label] for label in term), 0, 1) for term in terms], {"equation": equation.replace(".", "...") or "->"}
+    return [Data(tuple(sizes[label] for label in term), 0, 1) for term in terms], {
+        "equation": equation.replace(".", "...") or "->"
+    }
 
 
 def window(r, rank, dilates=True):
     kernel = r.ints(rank, 1, 3)
     pads = [r.int(0, size - 1) for size in kernel * 2]
-    return {"kernel_shape": kernel, "strides": r.ints(rank, 1, 2), "pads": pads} | ({"dilations": r.ints(rank, 1, 2)} if dilates else {})
+    return {"kernel_shape": kernel, "strides": r.ints(rank, 1, 2), "pads": pads} | (
+        {"dilations": r.ints(rank, 1, 2)} if dilates else {}
+    )
 
 
 @recipe("AveragePool MaxPool LpPool")
 def _(r):
-    attributes = window(r, rank := r.int(1, 3), r.version >= 19) | {"count_include_pad": r.flag(), "outputs": r.int(1, 2)}
+    attributes = window(r, rank := r.int(1, 3), r.version >= 19) | {
+        "count_include_pad": r.flag(),
+        "outputs": r.int(1, 2),
+    }
     return [Data((r.int(1, 2), 2, *r.ints(rank, 5, 6)))], attributes
 
 
@@ -320,20 +362,38 @@ def _(r):
     x, w, attributes = convolution(r)
     each = r.pick((), w.shape[:1])
     scales = np.array(0.51), np.full(each, 0.27), np.array(0.43)
-    return [x, scales[0], Data(()), w, scales[1], Data(each), scales[2], Data(()), r.maybe(Data(w.shape[:1]))], attributes
+    return [
+        x,
+        scales[0],
+        Data(()),
+        w,
+        scales[1],
+        Data(each),
+        scales[2],
+        Data(()),
+        r.maybe(Data(w.shape[:1])),
+    ], attributes
 
 
 @recipe("DeformConv")
 def _(r):
     groups, places = r.int(1, 2), (4, 3)
-    inputs = [Data((2, 4, 5, 4)), Data((2, 4 // groups, 2, 2)), Data((2, 16, *places), -2, 2), r.maybe(Data((2,))), r.maybe(Data((2, 8, *places)))]
+    inputs = [
+        Data((2, 4, 5, 4)),
+        Data((2, 4 // groups, 2, 2)),
+        Data((2, 16, *places), -2, 2),
+        r.maybe(Data((2,))),
+        r.maybe(Data((2, 8, *places))),
+    ]
     return inputs, {"group": groups, "offset_group": 2}
 
 
 @recipe("Col2Im")
 def _(r):
     pad = r.flag()
-    return [Data((r.size(), 8, (2 + 2 * pad) * (3 + 2 * pad)), 0, 1), np.array([3, 4]), np.array([2, 2])], {"pads": [pad] * 4}
+    return [Data((r.size(), 8, (2 + 2 * pad) * (3 + 2 * pad)), 0, 1), np.array([3, 4]), np.array([2, 2])], {
+        "pads": [pad] * 4
+    }
 
 
 @recipe("MatMulInteger")
@@ -345,7 +405,16 @@ def _(r):
 @recipe("QLinearMatMul")
 def _(r):
     m, k, n = r.full_shape(3)
-    return [Data((m, k)), np.array(0.5), Data((), 0, 0), Data((k, n)), np.array(0.25), Data((), 0, 0), np.array(0.125), Data((), 0, 0)], {}
+    return [
+        Data((m, k)),
+        np.array(0.5),
+        Data((), 0, 0),
+        Data((k, n)),
+        np.array(0.25),
+        Data((), 0, 0),
+        np.array(0.125),
+        Data((), 0, 0),
+    ], {}
 
 
 @recipe("QuantizeLinear DequantizeLinear")
@@ -356,15 +425,26 @@ def _(r):
 
 
 recipe("DynamicQuantizeLinear")(lambda r: ([Data(r.full_shape(0, 3), r.pick(-3, 1))], {}))
-recipe("Pack")(lambda r: ([Data(r.shape(1), 0, 2)], r.pick({"bits": r.int(2, 8)}, {"radix": 3, "group_size": r.int(1, 9)}) | {"axis": r.pick(0, -1)}))
+recipe("Pack")(
+    lambda r: (
+        [Data(r.shape(1), 0, 2)],
+        r.pick({"bits": r.int(2, 8)}, {"radix": 3, "group_size": r.int(1, 9)}) | {"axis": r.pick(0, -1)},
+    )
+)
 recipe("Unpack")(lambda r: ([Data((r.size(), 1), 0, 255), np.array(r.int(1, 2))], {"bits": 4}))
-recipe("DequantizePacked")(lambda r: ([Data((36,), 0, 60)], {"format": r.pick("gguf:q4_0", "gguf:iq4_nl"), "shape": [2, 32]}))
+recipe("DequantizePacked")(
+    lambda r: ([Data((36,), 0, 60)], {"format": r.pick("gguf:q4_0", "gguf:iq4_nl"), "shape": [2, 32]})
+)
 
 
 @recipe("BatchNormalization")
 def _(r):
     shape, training = (4, *r.full_shape(1, 3)), r.since(14, r.flag(), 0)
-    return [Data(shape), *[Data(shape[1:2], 0.5, 2)] * 4], {"is_test": 1, "training_mode": training, "outputs": 1 + 2 * training}
+    return [Data(shape), *[Data(shape[1:2], 0.5, 2)] * 4], {
+        "is_test": 1,
+        "training_mode": training,
+        "outputs": 1 + 2 * training,
+    }
 
 
 recipe("InstanceNormalization GroupNormalization")(
@@ -393,10 +473,19 @@ def recurrent(gates):
         state = Data((batch, sides, size) if layout else (sides, batch, size), -1, 1)
         weights = [Data((sides, gates * size, width), -0.4, 0.4) for width in (inputs, size)]
         lengths = None if layout else r.maybe(np.array(r.ints(batch, 1, steps)))
-        rest = [r.maybe(Data((sides, 2 * gates * size), -1, 1)), lengths, r.maybe(state), r.maybe(state), r.maybe(Data((sides, 3 * size), -1, 1))]
+        rest = [
+            r.maybe(Data((sides, 2 * gates * size), -1, 1)),
+            lengths,
+            r.maybe(state),
+            r.maybe(state),
+            r.maybe(Data((sides, 3 * size), -1, 1)),
+        ]
         attributes = {"hidden_size": size, "direction": direction, "layout": layout, "linear_before_reset": r.flag()}
         if not layout and r.flag():
-            attributes |= {"clip": r.float(), "activations": [r.pick("Relu", "Softsign", "Sigmoid")] * (sides * min(gates, (gates + 2) // 2))}
+            attributes |= {
+                "clip": r.float(),
+                "activations": [r.pick("Relu", "Softsign", "Sigmoid")] * (sides * min(gates, (gates + 2) // 2)),
+            }
         return [Data((batch, steps, inputs) if layout else (steps, batch, inputs)), *weights, *rest], attributes
 
     return make
@@ -418,10 +507,18 @@ def _(r):
     attributes = {"softcap": r.pick(0.0, 2.0), "qk_matmul_output_mode": r.int(0, 3)}
     attributes |= {"is_causal": r.flag(), "left_window_size": r.pick(-1, 2)} if r.is_free else {}
     attributes |= {"q_num_heads": heads, "kv_num_heads": shared} if merged else {}
-    return [heads_of(heads, queries, 4), heads_of(shared, keys, 4), heads_of(shared, keys, 3), mask, *caches], attributes | {"outputs": r.pick(3, 4) if past else 1}
+    return [
+        heads_of(heads, queries, 4),
+        heads_of(shared, keys, 4),
+        heads_of(shared, keys, 3),
+        mask,
+        *caches,
+    ], attributes | {"outputs": r.pick(3, 4) if past else 1}
 
 
-recipe("FlexAttention")(lambda r: ([Data((2, 4, r.int(1, 5), 3)), Data((2, 2, 4, 3)), Data((2, 2, 4, 5))], {"scale": r.maybe(0.5)}))
+recipe("FlexAttention")(
+    lambda r: ([Data((2, 4, r.int(1, 5), 3)), Data((2, 2, 4, 3)), Data((2, 2, 4, 5))], {"scale": r.maybe(0.5)})
+)
 
 
 @recipe("RotaryEmbedding")
@@ -444,7 +541,12 @@ def _(r):
 @recipe("CausalConvWithState")
 def _(r):
     taps, dilation = r.int(1, 4), r.since(29, r.int(1, 2), 1)
-    inputs = [Data((2, 3, r.size())), Data((3, 1, taps)), r.maybe(Data((3,))), r.maybe(Data((2, 3, (taps - 1) * dilation)))]
+    inputs = [
+        Data((2, 3, r.size())),
+        Data((3, 1, taps)),
+        r.maybe(Data((3,))),
+        r.maybe(Data((2, 3, (taps - 1) * dilation))),
+    ]
     return inputs, {"dilation": dilation, "activation": r.pick("none", "silu")}
 
 
@@ -456,7 +558,12 @@ def _(r):
     return [x, r.maybe(np.array(r.int(2, 30))), np.array(axis)], {"inverse": inverse, "onesided": one_sided}
 
 
-recipe("STFT")(lambda r: ([Data((2, 30, 1), -1, 1), np.array(r.int(1, 5)), r.maybe(Data((size := r.int(2, 14),), 0, 1)), np.array(size)], {"onesided": r.flag()}))
+recipe("STFT")(
+    lambda r: (
+        [Data((2, 30, 1), -1, 1), np.array(r.int(1, 5)), r.maybe(Data((size := r.int(2, 14),), 0, 1)), np.array(size)],
+        {"onesided": r.flag()},
+    )
+)
 
 
 @recipe("Resize Upsample")
@@ -472,11 +579,20 @@ def _(r):
     rank = r.since(20, r.int(1, 3), 2)
     prefix = r.since(20, "", "bi")
     mode = r.pick("nearest", prefix + "linear", prefix + "cubic") if r.is_free else "nearest"
-    attributes = {"mode": mode, "padding_mode": r.pick("zeros", "border", "reflection") if r.is_free else "border", "align_corners": r.flag()}
+    attributes = {
+        "mode": mode,
+        "padding_mode": r.pick("zeros", "border", "reflection") if r.is_free else "border",
+        "align_corners": r.flag(),
+    }
     return [Data((2, 2, *r.ints(rank, 2, 4))), Data((2, *r.ints(rank, 1, 2), rank), -2.5, 2.5)], attributes
 
 
-recipe("AffineGrid")(lambda r: ([Data((2, rank := r.int(2, 3), rank + 1)), np.array([2, 1, *r.ints(rank, 2, 4)])], {"align_corners": r.flag()}))
+recipe("AffineGrid")(
+    lambda r: (
+        [Data((2, rank := r.int(2, 3), rank + 1)), np.array([2, 1, *r.ints(rank, 2, 4)])],
+        {"align_corners": r.flag()},
+    )
+)
 
 
 def boxes(r, count):
@@ -486,11 +602,19 @@ def boxes(r, count):
 
 @recipe("RoiAlign")
 def _(r):
-    attributes = {"mode": r.pick("avg", "max"), "output_height": 2, "output_width": r.int(1, 3), "sampling_ratio": r.int(0, 2), "spatial_scale": 0.6875}
+    attributes = {
+        "mode": r.pick("avg", "max"),
+        "output_height": 2,
+        "output_width": r.int(1, 3),
+        "sampling_ratio": r.int(0, 2),
+        "spatial_scale": 0.6875,
+    }
     return [Data((2, 2, 6, 7)), boxes(r, 3), np.array(r.ints(3, 0, 1))], attributes
 
 
-recipe("MaxRoiPool")(lambda r: ([Data((2, 2, 6, 7)), np.insert(boxes(r, 3), 0, 1, axis=1)], {"pooled_shape": [2, r.int(1, 3)]}))
+recipe("MaxRoiPool")(
+    lambda r: ([Data((2, 2, 6, 7)), np.insert(boxes(r, 3), 0, 1, axis=1)], {"pooled_shape": [2, r.int(1, 3)]})
+)
 
 
 @recipe("NonMaxSuppression")
@@ -499,15 +623,35 @@ def _(r):
     return [boxes(r, 24).reshape(2, 12, 4), Data((2, 3, 12)), *limits], {}
 
 
-recipe("ImageDecoder")(lambda r: ([np.frombuffer(b"P6 2 1 255\n" + bytes(r.ints(6, 0, 255)), np.uint8)], {"pixel_format": r.pick("RGB", "BGR")}))
+recipe("ImageDecoder")(
+    lambda r: (
+        [np.frombuffer(b"P6 2 1 255\n" + bytes(r.ints(6, 0, 255)), np.uint8)],
+        {"pixel_format": r.pick("RGB", "BGR")},
+    )
+)
 recipe("RegexFullMatch")(lambda r: ([r.words(*r.shape())], {"pattern": r.pick(".b", r"\w\s+.*")}))
 recipe("StringSplit")(lambda r: ([r.words(3)], {"delimiter": r.maybe(" "), "maxsplit": r.maybe(2)}))
-recipe("StringNormalizer")(lambda r: ([r.words(4)], {"stopwords": ["ab"], "is_case_sensitive": r.flag(), "case_change_action": r.pick("LOWER", "UPPER"), "locale": "C.UTF-8"}))
+recipe("StringNormalizer")(
+    lambda r: (
+        [r.words(4)],
+        {
+            "stopwords": ["ab"],
+            "is_case_sensitive": r.flag(),
+            "case_change_action": r.pick("LOWER", "UPPER"),
+            "locale": "C.UTF-8",
+        },
+    )
+)
 
 
 @recipe("TfIdfVectorizer")
 def _(r):
-    attributes = {"ngram_counts": [0, 2], "ngram_indexes": [0, 1, 2, 3], "weights": r.floats(4, 0, 1), "mode": r.pick("TF", "IDF", "TFIDF")}
+    attributes = {
+        "ngram_counts": [0, 2],
+        "ngram_indexes": [0, 1, 2, 3],
+        "weights": r.floats(4, 0, 1),
+        "mode": r.pick("TF", "IDF", "TFIDF"),
+    }
     attributes |= {"min_gram_length": r.int(1, 2), "max_gram_length": 2, "max_skip_count": r.int(0, 2)}
     return [Data(r.pick((9,), (2, 9)), 0, 2)], attributes | {"pool": [0, 1, 0, 1, 2, 2]}
 
@@ -516,7 +660,9 @@ recipe("SequenceEmpty")(lambda r: ([], {}))
 recipe("SequenceConstruct")(lambda r: ([Data(r.shape()) for _ in range(r.int(1, 3))], {}))
 recipe("SequenceInsert")(lambda r: ([Data(r.shape()), Data(r.shape()), r.maybe(np.array(r.int(0, 1)))], {}))
 recipe("SequenceErase SequenceAt SequenceLength")(lambda r: ([Data(r.shape()), np.array(r.int(-2, 1))], {}))
-recipe("ConcatFromSequence")(lambda r: ([Data(shape := r.shape(1))], {"axis": r.axis(len(shape)), "new_axis": r.flag()}))
+recipe("ConcatFromSequence")(
+    lambda r: ([Data(shape := r.shape(1))], {"axis": r.axis(len(shape)), "new_axis": r.flag()})
+)
 
 
 def passing_on(count, first=0):
@@ -530,7 +676,9 @@ def _(r):
     return [Data(())], branches | {"captured": Data(r.shape()), "outputs": 1}
 
 
-recipe("Loop")(lambda r: ([np.array(r.int(0, 3)), np.array(True), Data(r.shape())], {"body": passing_on(3, 1), "outputs": 1}))
+recipe("Loop")(
+    lambda r: ([np.array(r.int(0, 3)), np.array(True), Data(r.shape())], {"body": passing_on(3, 1), "outputs": 1})
+)
 recipe("SequenceMap")(lambda r: ([Data(r.shape()), Data(r.shape())], {"body": passing_on(2), "outputs": 2}))
 
 
@@ -544,11 +692,18 @@ def _(r):
 recipe("ArrayFeatureExtractor")(lambda r: ([Data((r.size(), 4)), np.array(r.ints(3, 0, 3))], {}))
 recipe("Normalizer")(lambda r: ([Data(r.full_shape(2), 1, 4)], {"norm": r.pick("MAX", "L1", "L2")}))
 recipe("Scaler")(lambda r: ([Data((r.size(), 3))], {"offset": r.floats(3), "scale": r.floats(3)}))
-recipe("FeatureVectorizer")(lambda r: ([Data((2, r.int(1, 4))), Data((2, r.int(1, 4)))], {"inputdimensions": r.ints(2, 1, 4)}))
+recipe("FeatureVectorizer")(
+    lambda r: ([Data((2, r.int(1, 4))), Data((2, r.int(1, 4)))], {"inputdimensions": r.ints(2, 1, 4)})
+)
 recipe("Imputer")(lambda r: ([Data((4, 3), 0, 0)], {"imputed": r.ints(3, 1, 9)}))
 recipe("OneHotEncoder")(lambda r: ([Data((r.size(), 2), 0, 2)], {"cats": [2, 0]}))
 recipe("CategoryMapper")(lambda r: ([Data(r.shape(1), 0, 2)], {"cats_int64s": [2, 0], "cats_strings": ["0", "1"]}))
-recipe("LabelEncoder")(lambda r: ([Data(r.shape(1), 0, 2)], {"keys": [2, 0], "values": [5, 6], "classes_strings": r.since(2, None, ["2", "0"])}))
+recipe("LabelEncoder")(
+    lambda r: (
+        [Data(r.shape(1), 0, 2)],
+        {"keys": [2, 0], "values": [5, 6], "classes_strings": r.since(2, None, ["2", "0"])},
+    )
+)
 recipe("DictVectorizer")(lambda r: ([Data((2,))], {"vocabulary": [1, 7, 0]}))
 recipe("CastMap")(lambda r: ([Data((2,), 1, 1)], {"map_form": r.pick("DENSE", "SPARSE"), "max_map": 4}))
 recipe("ZipMap")(lambda r: ([Data((r.int(1, 3), 3))], {"classlabels": [4, 2, 7]}))
@@ -565,22 +720,42 @@ def _(r):
 
 
 def kernel(r):
-    return {"kernel_type": r.pick("LINEAR", "POLY", "RBF", "SIGMOID"), "kernel_params": [0.3, 0.5, 2.0], "support_vectors": r.floats(8)}
+    return {
+        "kernel_type": r.pick("LINEAR", "POLY", "RBF", "SIGMOID"),
+        "kernel_params": [0.3, 0.5, 2.0],
+        "support_vectors": r.floats(8),
+    }
 
 
-recipe("SVMRegressor")(lambda r: ([Data((3, 2))], kernel(r) | {"n_supports": 4, "coefficients": r.floats(4), "rho": [0.2], "one_class": r.flag()}))
+recipe("SVMRegressor")(
+    lambda r: (
+        [Data((3, 2))],
+        kernel(r) | {"n_supports": 4, "coefficients": r.floats(4), "rho": [0.2], "one_class": r.flag()},
+    )
+)
 
 
 @recipe("SVMClassifier")
 def _(r):
-    attributes = kernel(r) | {"vectors_per_class": [1, 2, 1], "coefficients": r.floats(8), "rho": r.floats(3), "classlabels": [4, 2, 7]}
+    attributes = kernel(r) | {
+        "vectors_per_class": [1, 2, 1],
+        "coefficients": r.floats(8),
+        "rho": r.floats(3),
+        "classlabels": [4, 2, 7],
+    }
     return [Data((3, 2))], attributes | r.pick({}, {"prob_a": r.floats(3), "prob_b": r.floats(3)})
 
 
 @recipe("TreeEnsembleRegressor TreeEnsembleClassifier")
 def _(r):
     modes = [f"BRANCH_{r.pick('LEQ', 'LT', 'GTE', 'GT', 'EQ', 'NEQ')}" for _ in range(2)]
-    nodes = {"treeids": [0] * 5 + [1], "nodeids": [0, 1, 2, 3, 4, 0], "featureids": r.ints(6, 0, 1), "values": [0.0, 1.0] * 3, "modes": modes + ["LEAF"] * 4}
+    nodes = {
+        "treeids": [0] * 5 + [1],
+        "nodeids": [0, 1, 2, 3, 4, 0],
+        "featureids": r.ints(6, 0, 1),
+        "values": [0.0, 1.0] * 3,
+        "modes": modes + ["LEAF"] * 4,
+    }
     nodes |= {"truenodeids": [1, 3, 0, 0, 0, 0], "falsenodeids": [2, 4, 0, 0, 0, 0]}
     votes = {"treeids": [0, 0, 0, 1, 1, 1], "nodeids": [2, 3, 4, 0, 0, 0], "ids": [0, 1, 2] * 2, "weights": r.floats(6)}
     attributes = {f"nodes_{name}": value for name, value in nodes.items()}
@@ -591,7 +766,18 @@ def _(r):
 
 @recipe("TreeEnsemble")
 def _(r):
-    nodes = {"featureids": [0, 1], "truenodeids": [1, 1], "trueleafs": [0, 1], "falsenodeids": [0, 2], "falseleafs": [1, 1], "splits": Data((2,))}
+    nodes = {
+        "featureids": [0, 1],
+        "truenodeids": [1, 1],
+        "trueleafs": [0, 1],
+        "falsenodeids": [0, 2],
+        "falseleafs": [1, 1],
+        "splits": Data((2,)),
+    }
     attributes = {f"nodes_{name}": value for name, value in nodes.items()}
-    attributes |= {"nodes_modes": helper.make_tensor("", 2, [2], r.ints(2, 0, 5)), "leaf_weights": Data((3,)), "leaf_targetids": [0, 1, 0]}
+    attributes |= {
+        "nodes_modes": helper.make_tensor("", 2, [2], r.ints(2, 0, 5)),
+        "leaf_weights": Data((3,)),
+        "leaf_targetids": [0, 1, 0],
+    }
     return [Data((5, 2))], attributes | {"tree_roots": [0], "n_targets": 2, "aggregate_function": r.int(0, 1)}

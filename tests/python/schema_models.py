@@ -29,7 +29,9 @@ def type_proto(type_name, shape=None):
         return helper.make_map_type_proto(key_of(type_name), helper.make_tensor_type_proto(element_of(inner), []))
     if kind == "tensor":
         return helper.make_tensor_type_proto(element_of(inner), shape)
-    return {"seq": helper.make_sequence_type_proto, "optional": helper.make_optional_type_proto}[kind](type_proto(inner))
+    return {"seq": helper.make_sequence_type_proto, "optional": helper.make_optional_type_proto}[kind](
+        type_proto(inner)
+    )
 
 
 def converted(array, element):
@@ -47,7 +49,9 @@ def realized(value, type_name, random):
     name = TensorProto.DataType.Name(element)
     low, high = value.low, value.high
     if "FLOAT" in name or name in ("DOUBLE", "COMPLEX64", "COMPLEX128"):
-        array = random.uniform(max(low, 0.5) if name == "FLOAT8E8M0" else low, max(high, 0.5 * (name == "FLOAT8E8M0")), value.shape)
+        array = random.uniform(
+            max(low, 0.5) if name == "FLOAT8E8M0" else low, max(high, 0.5 * (name == "FLOAT8E8M0")), value.shape
+        )
         array = array * (1 + 2j) if "COMPLEX" in name else array
     else:
         bits = int(re.sub(r"\D", "", name) or (1 if name == "BOOL" else 8))
@@ -73,7 +77,10 @@ def typed_list(schema, stem, values, element):
 def choices_of_types(schema):
     """Each type that each constraint allows, with the usual type for the others."""
     allowed = {constraint.type_param_str: list(constraint.allowed_type_strs) for constraint in schema.type_constraints}
-    usual = {name: min(types, key=lambda t: ("(float)" not in t, "(int64)" not in t, "(uint8)" not in t, len(t))) for name, types in allowed.items()}
+    usual = {
+        name: min(types, key=lambda t: ("(float)" not in t, "(int64)" not in t, "(uint8)" not in t, len(t)))
+        for name, types in allowed.items()
+    }
     changes = [(name, t) for name, types in allowed.items() for t in types if t != usual[name]]
     return [usual] + [consistent(schema.name, usual | {name: t}, name, allowed) for name, t in changes]
 
@@ -87,8 +94,11 @@ def consistent(op_type, types, changed, allowed):
 
     others = [name for name in types if name != changed]
     if op_type.startswith(("Sequence", "Optional")):
-        return types | {name: matching(name, lambda t: element_of(t) == element) for name in others if "I" not in (name, changed)}
+        return types | {
+            name: matching(name, lambda t: element_of(t) == element) for name in others if "I" not in (name, changed)
+        }
     if op_type == "BitCast":
+
         def bits(t):
             name = re.findall(r"\w+", t)[-1]
             return {"float": "32", "double": "64", "bool": "8"}.get(name) or re.search(r"\d+", name)[0]
@@ -119,7 +129,10 @@ def make_case(schema, types, dice, declare="fixed"):
                 add_input(names[-1], value, types.get(formal.type_str, formal.type_str))
         elif index < len(newest.inputs) and isinstance(value, np.ndarray):
             name = newest.inputs[index].name.lower()
-            is_list = name in schema.attributes and schema.attributes[name].type in (AttributeProto.INTS, AttributeProto.FLOATS)
+            is_list = name in schema.attributes and schema.attributes[name].type in (
+                AttributeProto.INTS,
+                AttributeProto.FLOATS,
+            )
             attributes[name] = value.tolist() if is_list else value.item() if value.size == 1 else None
     if "captured" in attributes:
         add_input("captured", attributes["captured"], types["V"])
@@ -134,7 +147,9 @@ def make_case(schema, types, dice, declare="fixed"):
         attributes["value"] = Data((1,))
     attributes["cast_to"] = f"TO_{TensorProto.DataType.Name(element)}"
     for stem in TYPED_LISTS.keys() & attributes.keys():
-        attributes |= typed_list(schema, stem, attributes[stem], key_of(first_output if TYPED_LISTS[stem] else first_input))
+        attributes |= typed_list(
+            schema, stem, attributes[stem], key_of(first_output if TYPED_LISTS[stem] else first_input)
+        )
     outputs = attributes.get("outputs", len(schema.outputs))
     outputs = outputs if schema.outputs[-1].option.name == "Variadic" else min(outputs, len(schema.outputs))
     attributes = {

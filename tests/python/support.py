@@ -111,7 +111,11 @@ def assert_same(got, wanted, rtol, atol):
     if wanted is None or isinstance(wanted, list | dict):
         assert type(got) is type(wanted)
         assert not isinstance(wanted, dict) or got.keys() == wanted.keys()
-        pairs = ([np.float32(got[key]), np.float32(wanted[key])] for key in wanted) if isinstance(wanted, dict) else zip(got or [], wanted or [], strict=True)
+        pairs = (
+            ([np.float32(got[key]), np.float32(wanted[key])] for key in wanted)
+            if isinstance(wanted, dict)
+            else zip(got or [], wanted or [], strict=True)
+        )
         for a, b in pairs:
             assert_same(a, b, rtol, atol)
         return

@@ -33,7 +33,8 @@ def cases():
     return [
         case
         for case in found
-        if not re.search(RANDOM_DRAWS, case[0]) and not any("training" in opset.domain for opset in case[1].opset_import)
+        if not re.search(RANDOM_DRAWS, case[0])
+        and not any("training" in opset.domain for opset in case[1].opset_import)
     ]
 
 

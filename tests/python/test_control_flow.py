@@ -37,7 +37,8 @@ def test_branches_of_different_ranks_and_one_that_is_invalid_for_other_shapes(en
 
 def test_a_branch_that_cannot_run_fails_only_when_it_is_taken(engine):
     model = parse("""(bool c, float[3] x) => (y) <int64[1] zero = {0}> {
-        y = If(c) <then_branch = a () => (t) { [narrow] t = Squeeze(x, zero) }, else_branch = b () => (e) { e = Neg(x) }> }""")
+        y = If(c) <then_branch = a () => (t) { [narrow] t = Squeeze(x, zero) },
+                   else_branch = b () => (e) { e = Neg(x) }> }""")
     check(engine, model, ({"c": np.array(False), "x": floats(1, 2, 3)}, [floats(-1, -2, -3)]))
     with pytest.raises(OrtError, match=r"If node.*Squeeze node 'narrow'.*cannot be squeezed"):
         engine.load(model).run({"c": np.array(True), "x": floats(1, 2, 3)})
@@ -48,10 +49,16 @@ def test_branches_share_outer_weights_and_see_through_two_levels(engine, random)
     x, w = normal(random, 3, 40), normal(random, 40, 50)
     first, second, data, weights = g.input(np.array(True)), g.input(np.array(True)), g.input(x), g.Identity(w)
     later = "v2_0"  # the file is unsorted, and only a subgraph uses this
-    deep = outer.If(second, then_branch=inner.body(inner.MatMul(later, weights)), else_branch=other.body(other.MatMul(data, weights)))
+    deep = outer.If(
+        second,
+        then_branch=inner.body(inner.MatMul(later, weights)),
+        else_branch=other.body(other.MatMul(data, weights)),
+    )
     y = g.If(first, then_branch=outer.body(deep), else_branch=Graph().body(weights))
     assert g.Neg(data) == later
-    feeds = [g.feed | {first: np.array(a), second: np.array(b)} for a, b in ((True, True), (True, False), (False, False))]
+    feeds = [
+        g.feed | {first: np.array(a), second: np.array(b)} for a, b in ((True, True), (True, False), (False, False))
+    ]
     check(engine, g.model(y), *zip(feeds, ([-x @ w], [x @ w], [w]), strict=True))
 
 
@@ -59,7 +66,17 @@ def test_carried_values_may_grow_and_change_their_rank(engine):
     model = parse("""(int64 n, float[1] x) => (long, deep, counts) <int64[1] zero = {0}> {
         long, deep, counts = Loop(n, "", x, x) <body = b (i, go, a, d) => (go, a2, d2, count) {
             a2 = Concat<axis = 0>(a, a)  d2 = Unsqueeze(d, zero)  count = Size(a2) }> }""")
-    check(engine, model, *[({"n": np.array(n), "x": floats(7)}, [np.full(2**n, 7, np.float32), np.full([1] * (n + 1), 7, np.float32), 2 ** np.arange(1, n + 1)]) for n in (3, 0, 1, 16)])
+    check(
+        engine,
+        model,
+        *[
+            (
+                {"n": np.array(n), "x": floats(7)},
+                [np.full(2**n, 7, np.float32), np.full([1] * (n + 1), 7, np.float32), 2 ** np.arange(1, n + 1)],
+            )
+            for n in (3, 0, 1, 16)
+        ],
+    )
 
 
 def test_a_condition_ends_a_loop_only_if_it_is_given(engine):
@@ -84,7 +101,11 @@ def test_strings_and_sequences_outlive_their_iteration(engine):
         last, list, each = Loop(n, "", s, empty) <body = b (i, go, text, items) => (go, longer, more, longer) {
             digit = Cast<to = 8>(i)  longer = StringConcat(text, digit)  more = SequenceInsert(items, longer) }> }""")
     texts = np.array([["a long enough prefix 0"], ["a long enough prefix 01"], ["a long enough prefix 012"]], object)
-    check(engine, model, ({"n": np.array(3), "s": np.array(["a long enough prefix "], object)}, [texts[2], texts, list(texts)]))
+    check(
+        engine,
+        model,
+        ({"n": np.array(3), "s": np.array(["a long enough prefix "], object)}, [texts[2], texts, list(texts)]),
+    )
 
 
 def test_appending_to_one_sequence_twice_gives_two_sequences(engine):
@@ -104,7 +125,8 @@ def test_a_scan_output_that_changes_its_shape_is_an_error(engine):
 def test_scan_along_other_axes_and_backwards(engine, random):
     model = parse("""(float[?] s, float[?, ?] x) => (total, sums) {
         total, sums = Scan(s, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
-            scan_output_axes = [-1], scan_output_directions = [1], body = b (a, row) => (sum, sum) { sum = Add(a, row) }> }""")
+            scan_output_axes = [-1], scan_output_directions = [1],
+            body = b (a, row) => (sum, sum) { sum = Add(a, row) }> }""")
     x = normal(random, 3, 5)
     check(engine, model, ({"s": np.zeros(3, np.float32), "x": x}, [x.sum(1), x[:, ::-1].cumsum(1)[:, ::-1]]))
 
@@ -113,13 +135,16 @@ def test_shapes_that_follow_from_values_change_from_run_to_run(engine, random):
     """Each part of a plan is kept only while what it has read stays the same."""
     model = parse("""(float[12] x, int64[1] end, float bound) => (y, z) <int64[1] zero = {0}, int64[1] one = {1}> {
         e = Exp(x)  stop = Add(end, one)  head = Slice(e, zero, stop)  big = Greater(head, bound)
-        y = Compress(head, big)  n = Shape(y)  tail = Slice(e, n, stop)  t = Neg(tail)  z = Concat<axis = 0>(t, y, e) }""")
+        y = Compress(head, big)
+        n = Shape(y)  tail = Slice(e, n, stop)  t = Neg(tail)  z = Concat<axis = 0>(t, y, e) }""")
     runs = []
     for _ in range(40):
         x, end, bound = normal(random, 12), random.integers(4, 6), np.float32(random.choice([0, 1]))
         e = np.exp(x)
         y = e[: end + 1][e[: end + 1] > bound]
-        runs.append(({"x": x, "end": np.array([end]), "bound": bound}, [y, np.concatenate([-e[len(y) : end + 1], y, e])]))
+        runs.append(
+            ({"x": x, "end": np.array([end]), "bound": bound}, [y, np.concatenate([-e[len(y) : end + 1], y, e])])
+        )
     check(engine, model, *runs)
 
 
@@ -131,13 +156,17 @@ FUNCTIONS = """
 
 
 def test_functions_have_defaults_omitted_inputs_and_opsets_of_their_own(engine):
-    model = parse("(float[2] x) => (a, b, c) <float low = {-3}> { a = own.Twice<slope = 0.25>(x)  b = own.Twice(x)  c = own.Leaky(x, low) }" + FUNCTIONS)
+    model = parse(
+        "(float[2] x) => (a, b, c) <float low = {-3}>"
+        "{ a = own.Twice<slope = 0.25>(x)  b = own.Twice(x)  c = own.Leaky(x, low) }" + FUNCTIONS
+    )
     check(engine, model, ({"x": floats(-8, 1)}, [floats(-1, 1)[None], floats(-2, 1)[None], floats(-3, 1)]))
 
 
 def test_functions_that_recurse_or_explode_are_refused(engine):
     def function(name, callee):
-        return f'<domain: "own", opset_import: ["own": 1]> {name} (x) => (y) {{ t = own.{callee}(x)  y = own.{callee}(t) }}'
+        body = f"{{ t = own.{callee}(x)  y = own.{callee}(t) }}"
+        return f'<domain: "own", opset_import: ["own": 1]> {name} (x) => (y) {body}'
 
     main = "(float x) => (y) { y = own.F0(x) }"
     with pytest.raises(OrtError, match="'F0' calls itself"):
@@ -149,7 +178,9 @@ def test_functions_that_recurse_or_explode_are_refused(engine):
 @pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
 def test_sparse_initializers_and_constants(engine, indices):
     def sparse(places):
-        return helper.make_sparse_tensor(numpy_helper.from_array(floats(7, 8), "w"), numpy_helper.from_array(np.array(places)), [2, 3])
+        return helper.make_sparse_tensor(
+            numpy_helper.from_array(floats(7, 8), "w"), numpy_helper.from_array(np.array(places)), [2, 3]
+        )
 
     g = Graph()
     model = g.model(g.Add("w", g.Constant(sparse_value=sparse(indices))))
@@ -164,7 +195,13 @@ def test_an_input_overrides_its_initializer_from_ir_version_4_on(engine):
     text = """(float[1, 2] x, float[2, ?] w, float b) => (y) <float[2, 1] w = {1, 2}, float b = {10}> {
         m = MatMul(x, w)  y = Add(m, b) }"""
     x = {"x": floats(1, 1)[None]}
-    check(engine, parse(text), (x, [floats(13)[None]]), (x | {"w": np.ones((2, 2), np.float32)}, [floats(12, 12)[None]]), (x | {"b": np.float32(0)}, [floats(3)[None]]))
+    check(
+        engine,
+        parse(text),
+        (x, [floats(13)[None]]),
+        (x | {"w": np.ones((2, 2), np.float32)}, [floats(12, 12)[None]]),
+        (x | {"b": np.float32(0)}, [floats(3)[None]]),
+    )
     assert engine.load(parse(text)).inputs == ["x"]
     with pytest.raises(OrtError, match="has no input 'b'"):
         engine.load(parse(text, ir_version=3)).run(x | {"b": np.float32(0)})
@@ -172,7 +209,11 @@ def test_an_input_overrides_its_initializer_from_ir_version_4_on(engine):
 
 def test_containers_of_the_wrong_kind_are_named(engine):
     session = engine.load(parse("(seq(float[?]) s) => (y) { y = SequenceLength(s) }"))
-    for value, description in (([np.zeros(1)], r"sequence\(float64\)"), (floats(1), "float32"), ({1: 2}, r"map\(int64, int64\)")):
+    for value, description in (
+        ([np.zeros(1)], r"sequence\(float64\)"),
+        (floats(1), "float32"),
+        ({1: 2}, r"map\(int64, int64\)"),
+    ):
         with pytest.raises(OrtError, match=rf"'s' must have the type sequence\(float32\), but has {description}"):
             session.run({"s": value})
     with pytest.raises(OrtError, match=r"Neg node.*input 0 is sequence\(float32\), but must be a tensor"):

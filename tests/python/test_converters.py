@@ -21,7 +21,11 @@ NAMES = np.array(["wren", "owl", "tit"])
 
 def table(random, classes, has_gaps=False):
     x = normal(random, 200, 5)
-    y = (x[:, 0] + x[:, 1] * x[:, 2] > 0) * 1 + (x[:, 3] > 0.7) * (classes > 2) if classes else x[:, 0] * x[:, 1] + x[:, 2]
+    y = (
+        (x[:, 0] + x[:, 1] * x[:, 2] > 0) * 1 + (x[:, 3] > 0.7) * (classes > 2)
+        if classes
+        else x[:, 0] * x[:, 1] + x[:, 2]
+    )
     return np.where(has_gaps & (random.random(x.shape) < 0.1), np.nan, x).astype(np.float32), y
 
 
@@ -55,7 +59,9 @@ def test_classifiers(engine, random, estimator, classes):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("estimator", [svm.SVC(kernel="poly"), svm.NuSVC(nu=0.2), svm.LinearSVC(), linear_model.RidgeClassifier()], ids=str)
+@pytest.mark.parametrize(
+    "estimator", [svm.SVC(kernel="poly"), svm.NuSVC(nu=0.2), svm.LinearSVC(), linear_model.RidgeClassifier()], ids=str
+)
 def test_classifiers_without_probabilities(engine, peer, random, estimator, classes):
     x, y = table(random, classes)
     model = to_onnx(estimator.fit(x, y), x[:1])
@@ -65,7 +71,9 @@ def test_classifiers_without_probabilities(engine, peer, random, estimator, clas
 
 
 REGRESSORS = [
-    make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler(), preprocessing.Normalizer(), linear_model.Ridge()),
+    make_pipeline(
+        impute.SimpleImputer(), preprocessing.StandardScaler(), preprocessing.Normalizer(), linear_model.Ridge()
+    ),
     make_pipeline(preprocessing.Binarizer(), preprocessing.PolynomialFeatures(), linear_model.Ridge()),
     ensemble.ExtraTreesRegressor(9, random_state=0),
     ensemble.GradientBoostingRegressor(n_estimators=9, random_state=0),
@@ -89,7 +97,10 @@ def test_regressors(engine, random, estimator):
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
 def test_boosting_with_missing_values(engine, random, library, classes):
     x, y = table(random, classes, has_gaps=True)
-    kinds = {"lightgbm": (lightgbm.LGBMRegressor, lightgbm.LGBMClassifier), "xgboost": (xgboost.XGBRegressor, xgboost.XGBClassifier)}
+    kinds = {
+        "lightgbm": (lightgbm.LGBMRegressor, lightgbm.LGBMClassifier),
+        "xgboost": (xgboost.XGBRegressor, xgboost.XGBClassifier),
+    }
     estimator = kinds[library][classes > 0](n_estimators=12, n_jobs=1, verbose=-1).fit(x, y)
     model = getattr(onnxmltools, f"convert_{library}")(estimator, initial_types=[("X", FloatTensorType([None, 5]))])
     x = table(random, classes, has_gaps=True)[0]
@@ -101,21 +112,28 @@ def test_boosting_with_missing_values(engine, random, library, classes):
 
 def test_text_and_categories(engine, random):
     words = np.array(["the", "Wren", "sings", "in", "hedge", "OWLS", "hunt"])
-    rows = np.array([[" ".join(random.choice(words, 5)), random.choice(NAMES), random.choice(NAMES)] for _ in range(60)], object)
+    rows = np.array(
+        [[" ".join(random.choice(words, 5)), random.choice(NAMES), random.choice(NAMES)] for _ in range(60)], object
+    )
     columns = [
         ("text", feature_extraction.text.TfidfVectorizer(ngram_range=(1, 2)), 0),
         ("hot", preprocessing.OneHotEncoder(), [1]),
         ("ordinal", preprocessing.OrdinalEncoder(), [2]),
     ]
-    estimator = make_pipeline(ColumnTransformer(columns), linear_model.LogisticRegression()).fit(rows, random.choice(NAMES, 60))
+    estimator = make_pipeline(ColumnTransformer(columns), linear_model.LogisticRegression()).fit(
+        rows, random.choice(NAMES, 60)
+    )
     model = convert_sklearn(estimator, initial_types=[("X", data_types.StringTensorType([None, 3]))])
     check_classifier(engine, estimator, model, rows)
 
 
 def test_dictionaries(engine):
     rows = [{"wing": 1.5, "beak": 2.0}, {"tail": 3.0, "song": 4.0}]
-    estimator = feature_extraction.DictVectorizer(sparse=False).fit(rows[:1] + [{"tail": 1.0}])
+    estimator = feature_extraction.DictVectorizer(sparse=False).fit([rows[0], {"tail": 1.0}])
     kind = data_types.DictionaryType(data_types.StringTensorType([1]), data_types.FloatTensorType([1]))
     session = engine.load(convert_sklearn(estimator, initial_types=[("X", kind)]))
     for row in rows:
-        assert session.run({"X": {key: np.float32(value) for key, value in row.items()}})[0].tolist() == estimator.transform([row]).tolist()
+        assert (
+            session.run({"X": {key: np.float32(value) for key, value in row.items()}})[0].tolist()
+            == estimator.transform([row]).tolist()
+        )

@@ -37,35 +37,64 @@ def test_integers_keep_every_bit_at_the_ends_of_their_range(engine, dtype):
     b = np.array([info.max - 1, info.max, info.min + 1, 1, info.max // 2 + 1, 2], dtype)
     g = Graph(29)
     x, y, zero = g.input(a), g.input(b), np.array(0)
-    quotients = np.array([abs(p) // abs(q) * (1 if (p < 0) == (q < 0) else -1) for p, q in zip(a.tolist(), b.tolist(), strict=True)], dtype)
+    quotients = np.array(
+        [abs(p) // abs(q) * (1 if (p < 0) == (q < 0) else -1) for p, q in zip(a.tolist(), b.tolist(), strict=True)],
+        dtype,
+    )
     pairs = [
-        (g.Add(x, y), a + b), (g.Sub(x, y), a - b), (g.Mul(x, y), a * b), (g.Div(x, y), quotients), (g.Mod(x, y), a % b),
-        (g.Max(x, y), np.maximum(a, b)), (g.Clip(x, None, b[0]), np.minimum(a, b[0])), (g.Less(x, y), a < b), (g.Equal(x, y), a == b),
-        (g.ReduceMax(x), a.max(keepdims=True)), (g.ReduceSum(x), a.sum(dtype=dtype, keepdims=True)), (g.CumSum(x, zero), a.cumsum(dtype=dtype)),
-        (g.ArgMax(y), np.array([1])), (g.TopK(x, [6], outputs=2)[0], np.sort(a)[::-1]), (g.Unique(x), np.sort(a)), (g.MatMul(x, y), a @ b),
-        (g.Cast(g.Cast(x, to=TensorProto.STRING), to=helper.np_dtype_to_tensor_dtype(a.dtype)), a), (g.BitwiseNot(x), ~a),
-        (g.ScatterElements(x, np.arange(6), y, reduction="mean"), np.array([(p + q) // 2 for p, q in zip(a.tolist(), b.tolist(), strict=True)], dtype)),
-    ]  # fmt: skip
+        (g.Add(x, y), a + b),
+        (g.Sub(x, y), a - b),
+        (g.Mul(x, y), a * b),
+        (g.Div(x, y), quotients),
+        (g.Mod(x, y), a % b),
+        (g.Max(x, y), np.maximum(a, b)),
+        (g.Clip(x, None, b[0]), np.minimum(a, b[0])),
+        (g.Less(x, y), a < b),
+        (g.Equal(x, y), a == b),
+        (g.ReduceMax(x), a.max(keepdims=True)),
+        (g.ReduceSum(x), a.sum(dtype=dtype, keepdims=True)),
+        (g.CumSum(x, zero), a.cumsum(dtype=dtype)),
+        (g.ArgMax(y), np.array([1])),
+        (g.TopK(x, [6], outputs=2)[0], np.sort(a)[::-1]),
+        (g.Unique(x), np.sort(a)),
+        (g.MatMul(x, y), a @ b),
+        (g.Cast(g.Cast(x, to=TensorProto.STRING), to=helper.np_dtype_to_tensor_dtype(a.dtype)), a),
+        (g.BitwiseNot(x), ~a),
+        (
+            g.ScatterElements(x, np.arange(6), y, reduction="mean"),
+            np.array([(p + q) // 2 for p, q in zip(a.tolist(), b.tolist(), strict=True)], dtype),
+        ),
+    ]
     assert_same(results_of(engine, g, *[name for name, _ in pairs]), [wanted for _, wanted in pairs], 0, 0)
 
 
 @pytest.mark.parametrize(("left", "right"), list(itertools.product([np.int8, np.uint8], repeat=2)))
 def test_integer_products_do_not_saturate(each_engine, left, right):
     for pick_a, pick_b in itertools.product((min, max), repeat=2):
-        (a, a_zero), (b, b_zero) = ((t(pick(np.iinfo(t).min, np.iinfo(t).max)), ~t(pick(np.iinfo(t).min, np.iinfo(t).max))) for t, pick in ((left, pick_a), (right, pick_b)))
+        (a, a_zero), (b, b_zero) = (
+            (t(pick(np.iinfo(t).min, np.iinfo(t).max)), ~t(pick(np.iinfo(t).min, np.iinfo(t).max)))
+            for t, pick in ((left, pick_a), (right, pick_b))
+        )
         g = Graph()
         x = g.input(np.full((1, 1, 999), a))
-        outputs = g.MatMulInteger(x, np.full((999, 1), b), a_zero, b_zero), g.ConvInteger(x, np.full((1, 1, 999), b), a_zero, b_zero)
-        assert [y.item() for y in results_of(each_engine, g, *outputs)] == [999 * (int(a) - int(a_zero)) * (int(b) - int(b_zero))] * 2
+        outputs = (
+            g.MatMulInteger(x, np.full((999, 1), b), a_zero, b_zero),
+            g.ConvInteger(x, np.full((1, 1, 999), b), a_zero, b_zero),
+        )
+        assert [y.item() for y in results_of(each_engine, g, *outputs)] == [
+            999 * (int(a) - int(a_zero)) * (int(b) - int(b_zero))
+        ] * 2
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_nan_comes_through_reductions_and_extremes(engine, dtype):
-    names = "Sum Mean Prod Max Min L1 L2 SumSquare LogSum LogSumExp".split()
+    names = ["Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
     for place in (0, 17, 40):
         g = Graph()
         x = g.input(np.where(np.arange(41) == place, np.nan, 1).astype(dtype))
-        outputs = [getattr(g, f"Reduce{name}")(x) for name in names] + [g.Gather(y, place) for y in (g.Max(np.zeros((), dtype), x), g.Min(x, np.zeros((), dtype)), g.Relu(x))]
+        outputs = [getattr(g, f"Reduce{name}")(x) for name in names] + [
+            g.Gather(y, place) for y in (g.Max(np.zeros((), dtype), x), g.Min(x, np.zeros((), dtype)), g.Relu(x))
+        ]
         assert np.isnan(np.hstack(results_of(engine, g, *outputs))).all()
 
 
@@ -75,25 +104,40 @@ def test_statistics_and_tails_keep_their_digits(engine, dtype):
     g, one, zero = Graph(29), np.ones(1, dtype), np.zeros(1, dtype)
     x = g.input(far)
     norms = [
-        g.LayerNormalization(x, np.ones(4, dtype)), g.InstanceNormalization(x, one, zero), g.GroupNormalization(x, one, zero, num_groups=1),
-        g.MeanVarianceNormalization(x, axes=[2]), g.BatchNormalization(x, one, zero, zero, one, training_mode=1, outputs=3)[0],
-    ]  # fmt: skip
+        g.LayerNormalization(x, np.ones(4, dtype)),
+        g.InstanceNormalization(x, one, zero),
+        g.GroupNormalization(x, one, zero, num_groups=1),
+        g.MeanVarianceNormalization(x, axes=[2]),
+        g.BatchNormalization(x, one, zero, zero, one, training_mode=1, outputs=3)[0],
+    ]
     for y in results_of(engine, g, *norms):
         np.testing.assert_allclose(y.ravel(), [-1.3416, -0.4472, 0.4472, 1.3416], 1e-4)
     g = Graph(29)
     tail, large = g.input(np.array([-18, -40], dtype)), g.input(np.array([1000, 1000], dtype))
-    outputs = g.Log(g.Sigmoid(tail)), g.Log(g.Softplus(tail)), g.Log(g.Neg(g.LogSoftmax(tail))), g.ReduceLogSumExp(large), g.LogCumSumExp(large), g.Softplus(large)
+    outputs = (
+        g.Log(g.Sigmoid(tail)),
+        g.Log(g.Softplus(tail)),
+        g.Log(g.Neg(g.LogSoftmax(tail))),
+        g.ReduceLogSumExp(large),
+        g.LogCumSumExp(large),
+        g.Softplus(large),
+    )
     wanted = [-18, -40, -18, -40, -22, np.log(22), 1000 + np.log(2), 1000, 1000 + np.log(2), 1000, 1000]
     np.testing.assert_allclose(np.hstack(results_of(engine, g, *outputs)), wanted, 1e-6)
 
 
 def test_no_cast_in_a_chain_is_dropped(each_engine):
     values = np.array([0, 0.3, 0.6, 1.5, 2.0009, 100.7, 127], np.float32)
-    elements = [getattr(TensorProto, name) for name in "BOOL INT8 UINT8 INT32 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE FLOAT8E5M2".split()]
+    elements = [
+        getattr(TensorProto, name)
+        for name in ["BOOL", "INT8", "UINT8", "INT32", "INT64", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE", "FLOAT8E5M2"]
+    ]
     g = Graph()
     x = g.input(values)
     chains = list(itertools.product(elements, repeat=2))
-    results = results_of(each_engine, g, *[g.Cast(g.Cast(g.Cast(x, to=a), to=b), to=TensorProto.FLOAT) for a, b in chains])
+    results = results_of(
+        each_engine, g, *[g.Cast(g.Cast(g.Cast(x, to=a), to=b), to=TensorProto.FLOAT) for a, b in chains]
+    )
     for chain, got in zip(chains, results, strict=True):
         wanted = values
         for element in chain:
@@ -102,7 +146,20 @@ def test_no_cast_in_a_chain_is_dropped(each_engine):
         assert got[:-1].tolist() == wanted[:-1].tolist(), chain
 
 
-@pytest.mark.parametrize("name", "FLOAT16 BFLOAT16 FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ FLOAT6E2M3 FLOAT6E3M2 FLOAT4E2M1".split())
+@pytest.mark.parametrize(
+    "name",
+    [
+        "FLOAT16",
+        "BFLOAT16",
+        "FLOAT8E4M3FN",
+        "FLOAT8E4M3FNUZ",
+        "FLOAT8E5M2",
+        "FLOAT8E5M2FNUZ",
+        "FLOAT6E2M3",
+        "FLOAT6E3M2",
+        "FLOAT4E2M1",
+    ],
+)
 def test_each_code_of_a_small_float_and_each_tie_between_two(each_engine, name):
     element = getattr(TensorProto, name)
     dtype = helper.tensor_dtype_to_np_dtype(element)
@@ -112,7 +169,9 @@ def test_each_code_of_a_small_float_and_each_tie_between_two(each_engine, name):
         finite = np.sort(values[np.isfinite(values)])
         ties = finite[1:] / 2 + finite[:-1] / 2
         special = [np.inf, -np.inf, 1.1 * finite[-1]] + [np.nan] * bool(np.isnan(values).any())
-        floats = np.concatenate([finite, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), special]).astype(np.float32)
+        floats = np.concatenate([finite, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), special]).astype(
+            np.float32
+        )
         rounded = floats.astype(dtype)
     g = Graph(28)
     narrowed = [g.Cast(g.input(floats.astype(wide)), to=element, saturate=0) for wide in (np.float32, np.float64)]
@@ -124,14 +183,21 @@ def test_each_code_of_a_small_float_and_each_tie_between_two(each_engine, name):
 def test_an_index_out_of_range_names_the_node_and_the_value(engine):
     x, bad = np.ones((3, 3), np.float32), np.array([[77]])
     makers = [
-        lambda g, i: g.Gather(x, i), lambda g, i: g.GatherElements(x, i), lambda g, i: g.GatherND(x, i),
-        lambda g, i: g.ScatterElements(x, i, x[:1, :1]), lambda g, i: g.ScatterND(x, i, x[:1]), lambda g, i: g.SequenceAt(g.SequenceConstruct(x), i),
-        lambda g, i: g.SequenceErase(g.SequenceConstruct(x), i), lambda g, i: g.GroupedMatMul(x[:1], x[None], i),
-        lambda g, i: g.NegativeLogLikelihoodLoss(x[:1, :, None], i), lambda g, i: g.ArrayFeatureExtractor(x, i, domain="ai.onnx.ml"),
+        lambda g, i: g.Gather(x, i),
+        lambda g, i: g.GatherElements(x, i),
+        lambda g, i: g.GatherND(x, i),
+        lambda g, i: g.ScatterElements(x, i, x[:1, :1]),
+        lambda g, i: g.ScatterND(x, i, x[:1]),
+        lambda g, i: g.SequenceAt(g.SequenceConstruct(x), i),
+        lambda g, i: g.SequenceErase(g.SequenceConstruct(x), i),
+        lambda g, i: g.GroupedMatMul(x[:1], x[None], i),
+        lambda g, i: g.NegativeLogLikelihoodLoss(x[:1, :, None], i),
+        lambda g, i: g.ArrayFeatureExtractor(x, i, domain="ai.onnx.ml"),
         lambda g, i: g.RoiAlign(x[None, None], np.ones((1, 4), np.float32), g.Reshape(i, [1])),
         lambda g, i: g.MaxUnpool(x[:1, :1, None], g.Reshape(i, [1, 1, 1]), kernel_shape=[2]),
-        lambda g, i: g.TensorScatter(x[None], x[None], g.Reshape(i, [1])), lambda g, i: g.RotaryEmbedding(x[None, None, :1, :2], x[:, :1], x[:, :1], i),
-    ]  # fmt: skip
+        lambda g, i: g.TensorScatter(x[None], x[None], g.Reshape(i, [1])),
+        lambda g, i: g.RotaryEmbedding(x[None, None, :1, :2], x[:, :1], x[:, :1], i),
+    ]
     for make in makers:
         g = Graph(29)
         y = make(g, g.input(bad))
@@ -156,17 +222,43 @@ def test_transforms_of_a_large_prime_length(engine, random):
     np.testing.assert_allclose(engine.run(g, g.DFT(g.input(x)))[0], np.stack([wanted.real, wanted.imag], -1), atol=1e-8)
 
 
+def test_the_exported_phase_of_a_steady_signal_is_a_number(engine):
+    g = Graph()
+    spectrum = g.STFT(g.input(np.array([[1] * 20, [0] * 20], np.float32)), 20, None, 20)
+    bins, phases = engine.run(g, spectrum, g.Atan(g.Div(g.Gather(spectrum, 1, axis=3), g.Gather(spectrum, 0, axis=3))))
+    assert np.isfinite(phases[0]).all()
+    assert not bins[1].any()
+
+
 def test_each_post_transform_of_a_tree_ensemble(engine):
     scores = np.array([0.2, 0, 0.9])
     powers = np.exp(scores)
-    expected = [scores, powers / powers.sum(), powers / (1 + powers), powers * [1, 0, 1] / (powers.sum() - 1), [-0.8416212336, -np.inf, 1.2815515655]]
+    expected = [
+        scores,
+        powers / powers.sum(),
+        powers / (1 + powers),
+        powers * [1, 0, 1] / (powers.sum() - 1),
+        [-0.8416212336, -np.inf, 1.2815515655],
+    ]
     for transform, wanted in enumerate(expected):
         g = Graph()
         y = g.TreeEnsemble(
-            g.input(np.zeros((1, 1))), domain="ai.onnx.ml", n_targets=3, post_transform=transform, tree_roots=[0, 1], leaf_targetids=[0, 2],
-            leaf_weights=numpy_helper.from_array(scores[::2]), nodes_splits=numpy_helper.from_array(np.ones(2)), nodes_modes=numpy_helper.from_array(np.zeros(2, np.uint8)),
-            nodes_featureids=[0, 0], **{f"nodes_{side}{part}": value for side in ("true", "false") for part, value in (("nodeids", [0, 1]), ("leafs", [1, 1]))},
-        )  # fmt: skip
+            g.input(np.zeros((1, 1))),
+            domain="ai.onnx.ml",
+            n_targets=3,
+            post_transform=transform,
+            tree_roots=[0, 1],
+            leaf_targetids=[0, 2],
+            leaf_weights=numpy_helper.from_array(scores[::2]),
+            nodes_splits=numpy_helper.from_array(np.ones(2)),
+            nodes_modes=numpy_helper.from_array(np.zeros(2, np.uint8)),
+            nodes_featureids=[0, 0],
+            **{
+                f"nodes_{side}{part}": value
+                for side in ("true", "false")
+                for part, value in (("nodeids", [0, 1]), ("leafs", [1, 1]))
+            },
+        )
         np.testing.assert_allclose(engine.run(g, y)[0][0], wanted, 1e-9)
 
 
@@ -174,8 +266,15 @@ def test_random_draws_have_their_distribution_and_follow_their_seed(engine):
     g = Graph()
     like = g.input(np.full((2, 20_000), 0.3, np.float32))
     twins = [g.RandomUniformLike(like) for _ in range(2)]
-    outputs = g.RandomNormal(shape=[40_000], mean=3.0, scale=2.0, seed=1.0), g.RandomUniformLike(like, low=2.0, high=8.0, seed=2.0), g.Bernoulli(like, seed=3.0)
-    outputs += g.Multinomial(np.log(np.array([[1, 3]], np.float32)), sample_size=40_000, seed=4.0), g.Dropout(like, 0.25, np.array(True), seed=5)
+    outputs = (
+        g.RandomNormal(shape=[40_000], mean=3.0, scale=2.0, seed=1.0),
+        g.RandomUniformLike(like, low=2.0, high=8.0, seed=2.0),
+        g.Bernoulli(like, seed=3.0),
+    )
+    outputs += (
+        g.Multinomial(np.log(np.array([[1, 3]], np.float32)), sample_size=40_000, seed=4.0),
+        g.Dropout(like, 0.25, np.array(True), seed=5),
+    )
     session = engine.load(g.model(*outputs, *twins))
     first, second, again = session.run(g.feed), session.run(g.feed), engine.run(g, *outputs)
     moments = [(3, 2), (5, 3**0.5), (0.3, 0.21**0.5), (0.75, 0.1875**0.5), (0.3, 0.03**0.5)]
@@ -210,19 +309,31 @@ def damaged(model, feed, random):
         if kind == 2:
             x = np.ones(x.shape, random.choice([np.int8, np.int64, np.float32, np.float64]))
         elif kind == 3 and x.dtype.kind in "if":
-            x = np.full(x.shape, random.choice([np.nan, np.inf, -1e30] if x.dtype.kind == "f" else extremes)).astype(x.dtype)
+            x = np.full(x.shape, random.choice([np.nan, np.inf, -1e30] if x.dtype.kind == "f" else extremes)).astype(
+                x.dtype
+            )
         else:
-            shape = np.maximum(np.array(x.shape, int) + random.integers(-1, 2, x.ndim) * random.integers(0, 2, x.ndim), 0).tolist()
+            shape = np.maximum(
+                np.array(x.shape, int) + random.integers(-1, 2, x.ndim) * random.integers(0, 2, x.ndim), 0
+            ).tolist()
             x = np.resize(x, [shape, shape[1:], [*shape, 2], shape][random.integers(4)]) if x.size else x.ravel()
         feed[info.name] = x
-        info.type.CopyFrom(helper.make_tensor_type_proto(numpy_helper.from_array(x).data_type, [None, x.shape][random.integers(2)]))
+        info.type.CopyFrom(
+            helper.make_tensor_type_proto(numpy_helper.from_array(x).data_type, [None, x.shape][random.integers(2)])
+        )
     return model, feed
 
 
 def test_a_damaged_node_gives_a_result_or_an_error_that_names_it(engine, random):
-    newest = {schema.name: schema for schema in sorted(SCHEMAS, key=lambda s: (not s.deprecated, s.since_version)) if schema.name != "Loop"}
+    newest = {
+        schema.name: schema
+        for schema in sorted(SCHEMAS, key=lambda s: (not s.deprecated, s.since_version))
+        if schema.name != "Loop"
+    }
     for turn in range(12):
-        cases = [make_case(s, choices_of_types(s)[0], Dice(random, s.since_version, True), None) for s in newest.values()]
+        cases = [
+            make_case(s, choices_of_types(s)[0], Dice(random, s.since_version, True), None) for s in newest.values()
+        ]
         cases += [model_of(name, *make(Kit(random, 21, True)), turn % 2) for name, make in RECIPES.items()]
         for case in cases:
             with np.errstate(all="ignore"):

@@ -52,7 +52,9 @@ def encoder_and_decoder(random, is_speech, gives_logits):
     if is_speech:
         hidden = e.Transpose(e.take("encoder_input_ids", FLOAT, "b", WIDTH, "f"), perm=[0, 2, 1])
     else:
-        hidden = e.masked(e.embed(e.take("encoder_input_ids", INT32, "b", "f")), e.take("encoder_attention_mask", INT32, "b", "f"))
+        hidden = e.masked(
+            e.embed(e.take("encoder_input_ids", INT32, "b", "f")), e.take("encoder_attention_mask", INT32, "b", "f")
+        )
     if gives_logits:
         state = e.embed(e.take("decoder_input_ids", INT32, "b", "s"))
         e.give_logits(state, hidden)
@@ -64,13 +66,22 @@ def encoder_and_decoder(random, is_speech, gives_logits):
 
     state = d.embed(d.take("input_ids", INT32, "b", 1))
     mask = None if is_speech else d.take("encoder_attention_mask", INT32, "b", "f")
-    past = [d.take(f"past_{kind}_{side}_0", FLOAT, "b", 1, side, WIDTH) for side in ("self", "cross") for kind in ("key", "value")]
+    past = [
+        d.take(f"past_{kind}_{side}_0", FLOAT, "b", 1, side, WIDTH)
+        for side in ("self", "cross")
+        for kind in ("key", "value")
+    ]
     present = [d.Concat(earlier, d.Unsqueeze(state, [1]), axis=2) for earlier in past[:2]]
     context = d.Squeeze(past[3], [1])
     d.give_logits(state, d.Squeeze(present[0], [1]), d.masked(context, mask) if mask else context)
     for kind, value in zip(("key", "value"), present, strict=True):
         d.give(f"present_{kind}_self_0", value, "b", 1, "t", WIDTH)
-    return {"encoder": e.body(*e.results), "decoder": d.body(*d.results), "model_type": 1 + is_speech, "decoder_start_token_id": START}
+    return {
+        "encoder": e.body(*e.results),
+        "decoder": d.body(*d.results),
+        "model_type": 1 + is_speech,
+        "decoder_start_token_id": START,
+    }
 
 
 def prompts(random):
@@ -90,7 +101,12 @@ def count(value):
 
 
 def common_attributes(random):
-    return {"eos_token_id": END, "pad_token_id": PAD, "no_repeat_ngram_size": int(random.integers(0, 4)), "domain": "com.microsoft"}
+    return {
+        "eos_token_id": END,
+        "pad_token_id": PAD,
+        "no_repeat_ngram_size": int(random.integers(0, 4)),
+        "domain": "com.microsoft",
+    }
 
 
 def test_greedy_search(engine, peer, random):
@@ -104,18 +120,46 @@ def test_greedy_search(engine, peer, random):
         assert_same(got[:, :ended], wanted[:, :ended], 0, 0)
 
 
-@pytest.mark.parametrize("kind", ["decoder only", "encoder with logits", "encoder alone", "speech", "speech with timestamps"])
+@pytest.mark.parametrize(
+    "kind", ["decoder only", "encoder with logits", "encoder alone", "speech", "speech with timestamps"]
+)
 def test_beam_search(engine, peer, random, kind):
     is_speech = kind.startswith("speech")
     for _ in range(15):
         g, beams = Graph(17), int(random.integers(1, 5))
-        inputs = [g.input(normal(random, 3, WIDTH, 5) if is_speech else prompts(random)), count(random.integers(5, 16)), count(random.integers(1, 9))]
-        inputs += [count(beams), count(random.integers(1, beams + 1)), np.array([random.uniform(0.5, 2)], np.float32), *rules(random)]
-        attributes = decoder_only(random) if kind == "decoder only" else encoder_and_decoder(random, is_speech, kind != "encoder alone")
+        inputs = [
+            g.input(normal(random, 3, WIDTH, 5) if is_speech else prompts(random)),
+            count(random.integers(5, 16)),
+            count(random.integers(1, 9)),
+        ]
+        inputs += [
+            count(beams),
+            count(random.integers(1, beams + 1)),
+            np.array([random.uniform(0.5, 2)], np.float32),
+            *rules(random),
+        ]
+        attributes = (
+            decoder_only(random)
+            if kind == "decoder only"
+            else encoder_and_decoder(random, is_speech, kind != "encoder alone")
+        )
         attributes |= common_attributes(random) | {"early_stopping": int(random.integers(0, 2))}
         if is_speech:
-            inputs += [None, np.array([[START, 2]] * 3, np.int32), count("timestamps" in kind), None, None, np.array([0.8], np.float32)]
-            special = {"translate": 3, "transcribe": 2, "start_of_lm": 4, "no_timestamps": 15, "beginning_timestamp": 16}
+            inputs += [
+                None,
+                np.array([[START, 2]] * 3, np.int32),
+                count("timestamps" in kind),
+                None,
+                None,
+                np.array([0.8], np.float32),
+            ]
+            special = {
+                "translate": 3,
+                "transcribe": 2,
+                "start_of_lm": 4,
+                "no_timestamps": 15,
+                "beginning_timestamp": 16,
+            }
             attributes |= {f"{name}_token_id": token for name, token in special.items()}
         model = g.model(*(g.WhisperBeamSearch if is_speech else g.BeamSearch)(*inputs, outputs=2, **attributes))
         assert_same(engine.load(model).run(g.feed), peer.load(model).run(g.feed), 1e-4, 1e-4)

@@ -102,7 +102,9 @@ def check(engine, peer, model, feed, constants=()):
                 folded.graph.initializer.append(numpy_helper.from_array(feed[info.name], info.name))
         session = engine.load(folded, optimize=bool(constants))
         assert_same(session.run({name: feed[name] for name in session.inputs}), results, 1e-4, 1e-4)
-        if re.search(WITHOUT_REFERENCE, f"{model.graph.node[0].op_type} {' '.join(onnx.printer.to_text(model).split())}"):
+        if re.search(
+            WITHOUT_REFERENCE, f"{model.graph.node[0].op_type} {' '.join(onnx.printer.to_text(model).split())}"
+        ):
             return False
         return verdict(peer, model, feed, results)
     except (OrtError, AssertionError) as error:
@@ -130,5 +132,3 @@ def test_random_attributes_and_shapes(engine, peer, random, op_type):
         model, feed = make_case(schema, choices_of_types(schema)[0], dice, ("fixed", "open", None)[turn % 3])
         checked += check(engine, peer, model, feed, [name for name in feed if random.random() < 0.6])
     assert checked >= 9
-
-

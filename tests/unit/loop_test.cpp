@@ -29,15 +29,18 @@ ModelNode node(std::string op_type, std::vector<std::string> inputs, std::string
 }
 
 Attribute graph(std::vector<ValueInfo> inputs, std::vector<ModelNode> nodes, std::vector<ValueInfo> outputs) {
-  return std::make_shared<const ModelGraph>(ModelGraph{{}, {}, std::move(nodes), {}, std::move(inputs), std::move(outputs)});
+  return std::make_shared<const ModelGraph>(
+      ModelGraph{{}, {}, std::move(nodes), {}, std::move(inputs), std::move(outputs)});
 }
 
 // Takes a trip count and x. Each trip adds x to a sum if its number is even, and negates the sum if not.
 Model alternating(int64_t opset = 21) {
   const Attribute body = graph({{"i"}, {"go"}, {"sum"}},
-                               {node("Constant", {}, "two", {{"value_int", 2}}), node("Mod", {"i", "two"}, "rest"), node("Cast", {"rest"}, "is_odd", {{"to", 9}}),
+                               {node("Constant", {}, "two", {{"value_int", 2}}), node("Mod", {"i", "two"}, "rest"),
+                                node("Cast", {"rest"}, "is_odd", {{"to", 9}}),
                                 node("If", {"is_odd"}, "picked",
-                                     {{"then_branch", graph({}, {node("Neg", {"sum"}, "t")}, {{"t"}})}, {"else_branch", graph({}, {node("Add", {"sum", "x"}, "e")}, {{"e"}})}}),
+                                     {{"then_branch", graph({}, {node("Neg", {"sum"}, "t")}, {{"t"}})},
+                                      {"else_branch", graph({}, {node("Add", {"sum", "x"}, "e")}, {{"e"}})}}),
                                 node("Abs", {"picked"}, "next")},
                                {{"go"}, {"next"}});
   Model model = {9, {{"", opset}}, {}, {}, {}};
@@ -83,7 +86,9 @@ TEST(Loop, StopsWhenAskedTo) {
 
 TEST(Loop, OfANewerOpsetRunsWithAWarning) {
   std::string logged;
-  const auto sink = [&](Severity /*severity*/, const std::string& /*id*/, const std::string& message) { logged += message; };
+  const auto sink = [&](Severity /*severity*/, const std::string& /*id*/, const std::string& message) {
+    logged += message;
+  };
   Session session(std::make_shared<Environment>(Severity::Warning, "", sink), alternating(99), {});
   EXPECT_EQ(run(session, 4), 6);
   EXPECT_TRUE(logged.starts_with("the model has opset 99 of ai.onnx, which is newer")) << logged;

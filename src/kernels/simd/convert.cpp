@@ -29,7 +29,8 @@ HWY_INLINE auto narrowed(V x) {
     if constexpr (sizeof(T) == 4) {
       return whole;
     } else {
-      return hn::BitCast(d, hn::TruncateTo(hn::RebindToUnsigned<decltype(d)>(), hn::BitCast(hn::RebindToUnsigned<Floats>(), whole)));
+      return hn::BitCast(
+          d, hn::TruncateTo(hn::RebindToUnsigned<decltype(d)>(), hn::BitCast(hn::RebindToUnsigned<Floats>(), whole)));
     }
   }
 }

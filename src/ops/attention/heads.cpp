@@ -29,7 +29,8 @@ class AppendToCache final : public Operator {
     Dims shape = node.shape(0);
     shape[2] = Dim::unknown();
     node.expect_shape(1, shape);
-    for (const size_t input : {2, 3}) check_broadcasts_to({product(node.shape(input))}, {shape[0]}, "a list of lengths");
+    for (const size_t input : {2, 3})
+      check_broadcasts_to({product(node.shape(input))}, {shape[0]}, "a list of lengths");
     shape[2] = max(node.elements(4).value_or(Dims{Dim::unknown()})[0], node.has(1) ? node.shape(1)[2] : 0);
     node.out().shape = shape;
   }
@@ -46,8 +47,11 @@ class AppendToCache final : public Operator {
       const int64_t kept = all_kept[entry % std::ssize(all_kept)];
       const int64_t added = all_added[entry % std::ssize(all_added)];
       check(kept >= 0 && kept <= before && added >= 0 && added <= node.in(0).shape[2] && kept + added <= cache.shape[2],
-            "{} past and {} new steps do not fit a past of {}, an input of {} and a total of {}", kept, added, before, node.in(0).shape[2], cache.shape[2]);
-      const auto steps = [&](const Tensor& x, int64_t first, int64_t count) { return x.slice(0, entry, 1).slice(2, first, count); };
+            "{} past and {} new steps do not fit a past of {}, an input of {} and a total of {}", kept, added, before,
+            node.in(0).shape[2], cache.shape[2]);
+      const auto steps = [&](const Tensor& x, int64_t first, int64_t count) {
+        return x.slice(0, entry, 1).slice(2, first, count);
+      };
       if (kept > 0 && node.in(1).data != cache.data) copy(steps(node.in(1), 0, kept), steps(cache, 0, kept), node.team);
       copy(steps(node.in(0), 0, added), steps(cache, kept, added), node.team);
       copy(Tensor::borrow(cache.type, {}, &zero), steps(cache, kept + added, cache.shape[2] - kept - added), node.team);
@@ -55,7 +59,9 @@ class AppendToCache final : public Operator {
   }
 };
 
-Value* swap_middle_axes(Lowering& node, Value* x) { return node.emit("Transpose", {x}, {{"perm", Integers{0, 2, 1, 3}}}); }
+Value* swap_middle_axes(Lowering& node, Value* x) {
+  return node.emit("Transpose", {x}, {{"perm", Integers{0, 2, 1, 3}}});
+}
 
 // From anything that broadcasts to [batch, heads, ., .] to [batch, heads of k, heads that share one, ., .].
 Value* in_groups(Lowering& node, Value* x, Value* k) {
@@ -64,7 +70,8 @@ Value* in_groups(Lowering& node, Value* x, Value* k) {
     Dims shape = shapes.shape(0);
     shape.insert(shape.begin(), 4 - shape.size(), 1);
     const Dim groups = min(shape[1], shapes.shape(1)[1]);
-    check(groups != 0 && !differ(floor_div(shape[1], groups) * groups, shape[1]), "{} heads cannot share {} heads of keys", shape[1], shapes.shape(1)[1]);
+    check(groups != 0 && !differ(floor_div(shape[1], groups) * groups, shape[1]),
+          "{} heads cannot share {} heads of keys", shape[1], shapes.shape(1)[1]);
     shape[1] = floor_div(shape[1], groups);
     shape.insert(shape.begin() + 1, groups);
     return shape;
@@ -82,7 +89,9 @@ Value* softmax_or_zeros(Lowering& node, Value* scores, Value* sinks) {
 
 }  // namespace
 
-Value* split_heads(Lowering& node, Value* x, int64_t heads) { return swap_middle_axes(node, split_axis(node, x, 2, heads)); }
+Value* split_heads(Lowering& node, Value* x, int64_t heads) {
+  return swap_middle_axes(node, split_axis(node, x, 2, heads));
+}
 Value* merge_heads(Lowering& node, Value* x) { return merge_axes(node, swap_middle_axes(node, x), 2); }
 
 // Both forms go through [batch, steps or 1, heads, 1 or steps, size], where one transposition serves them.
@@ -91,8 +100,11 @@ Value* as_heads(Lowering& node, Value* x, int64_t heads, Value* table) {
     shapes.expect_rank(0, 3, 4);
     const Dims& s = shapes.shape(0);
     if (s.size() == 4) return Dims{s[0], 1, s[1], s[2], s[3]};
-    const Dim count = heads > 0 || !shapes.has(1) || shapes.in(1).rank() == 0 ? heads : floor_div(s[2], max(shapes.shape(1).back() * 2, 1));
-    check(count.highest() > 0 && !differ(floor_div(s[2], count) * count, s[2]), "the shape {} does not divide into {} heads", s, count);
+    const Dim count = heads > 0 || !shapes.has(1) || shapes.in(1).rank() == 0
+                          ? heads
+                          : floor_div(s[2], max(shapes.shape(1).back() * 2, 1));
+    check(count.highest() > 0 && !differ(floor_div(s[2], count) * count, s[2]),
+          "the shape {} does not divide into {} heads", s, count);
     return Dims{s[0], s[1], count, 1, floor_div(s[2], count)};
   });
   return merge_axes(node, move_axis(node, x, 1, 2), 2);
@@ -117,14 +129,17 @@ Value* mask_as_bias(Lowering& node, Value* is_visible, ElementType type, double 
 }
 
 Value* window_bias(Lowering& node, Value* q, Value* k, const KeyWindow& window, double hidden) {
-  const auto count_to = [&](Value* x) { return node.emit("Range", {node.scalar(ElementType::Int64, 0), size_of(node, x, 2), 1.0}); };
+  const auto count_to = [&](Value* x) {
+    return node.emit("Range", {node.scalar(ElementType::Int64, 0), size_of(node, x, 2), 1.0});
+  };
   const auto per_entry = [&](Value* x) { return reshape(node, cast(node, x, ElementType::Int64), {-1, 1, 1, 1}); };
   Value* is_visible = nullptr;
   const auto require = [&](std::string_view comparison, Value* bound) {
     Value* holds = node.emit(comparison, {count_to(k), bound});
     is_visible = is_visible ? node.emit("And", {is_visible, holds}) : holds;
   };
-  Value* positions = add_biases(node, node.emit("Unsqueeze", {count_to(q), Shape{1}}), window.offset ? per_entry(window.offset) : nullptr);
+  Value* positions = add_biases(node, node.emit("Unsqueeze", {count_to(q), Shape{1}}),
+                                window.offset ? per_entry(window.offset) : nullptr);
   // No sequence is longer, and sums with this cannot overflow.
   constexpr int64_t kFar = int64_t{1} << 50;
   if (window.left >= 0) require("GreaterOrEqual", node.emit("Sub", {positions, Shape{std::min(window.left, kFar)}}));
@@ -146,17 +161,23 @@ Attended attend(Lowering& node, const Attending& job) {
     q = node.emit("Div", {q, node.emit("Sqrt", {cast(node, size_of(node, q, -1), type)})});
     scale = 1;
   }
-  if (type == ElementType::Float && job.softcap == 0 && !job.sinks && !job.modify && job.wanted == Attending::kNoScores) {
+  if (type == ElementType::Float && job.softcap == 0 && !job.sinks && !job.modify &&
+      job.wanted == Attending::kNoScores) {
     Value* bias = job.bias ? in_groups(node, cast(node, job.bias, type), keys) : nullptr;
-    return {merge_axes(node, node.add(std::make_shared<Attention>(scale, Attention::kIfMasked), {q, grouped_keys, values, bias}), 1), nullptr};
+    return {merge_axes(
+                node,
+                node.add(std::make_shared<Attention>(scale, Attention::kIfMasked), {q, grouped_keys, values, bias}), 1),
+            nullptr};
   }
   std::array<Value*, Attending::kNoScores + 1> stages{};
-  Value* x = stages[Attending::kProducts] = node.emit("Mul", {merge_axes(node, node.emit("MatMul", {q, grouped_keys}), 1), scale});
+  Value* x = stages[Attending::kProducts] =
+      node.emit("Mul", {merge_axes(node, node.emit("MatMul", {q, grouped_keys}), 1), scale});
   if (job.softcap != 0) x = node.emit("Mul", {node.emit("Tanh", {node.emit("Div", {x, job.softcap})}), job.softcap});
   stages[Attending::kCapped] = x;
   x = stages[Attending::kBiased] = add_biases(node, x, job.bias ? cast(node, job.bias, type) : nullptr);
   if (job.modify) x = job.modify(Attending::kBiased, x);
-  x = stages[Attending::kWeights] = softmax_or_zeros(node, x, job.sinks ? reshape(node, job.sinks, {-1, 1, 1}) : nullptr);
+  x = stages[Attending::kWeights] =
+      softmax_or_zeros(node, x, job.sinks ? reshape(node, job.sinks, {-1, 1, 1}) : nullptr);
   if (job.modify) x = job.modify(Attending::kWeights, x);
   return {merge_axes(node, node.emit("MatMul", {in_groups(node, x, keys), values}), 1), stages[job.wanted]};
 }
@@ -169,7 +190,8 @@ Value* rotate(Lowering& node, Value* heads, Value* cos, Value* sin, bool is_inte
   Value* real = is_interleaved ? slice(node, heads, -1, 0, turned, 2) : slice(node, heads, -1, 0, pairs);
   Value* imaginary = is_interleaved ? slice(node, heads, -1, 1, turned, 2) : slice(node, heads, -1, pairs, turned);
   const auto times = [&](Value* a, Value* b) { return node.emit("Mul", {a, b}); };
-  Arguments parts = {node.emit("Sub", {times(real, cos), times(imaginary, sin)}), node.emit("Add", {times(real, sin), times(imaginary, cos)})};
+  Arguments parts = {node.emit("Sub", {times(real, cos), times(imaginary, sin)}),
+                     node.emit("Add", {times(real, sin), times(imaginary, cos)})};
   if (is_interleaved) {
     for (Argument& part : parts) part = node.emit("Unsqueeze", {part, Shape{-1}});
     parts = {merge_axes(node, node.emit("Concat", parts, {{"axis", -1}}), -2)};

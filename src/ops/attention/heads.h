@@ -10,8 +10,8 @@ namespace ortolan::engine {
 Value* split_heads(Lowering& node, Value* x, int64_t heads);
 Value* merge_heads(Lowering& node, Value* x);
 
-// For inputs that may come in either form, whose rank need not be known at load. `heads` is needed only for rank 3. Without
-// it, `table` may tell the size of a head: twice that of its last axis.
+// For inputs that may come in either form, whose rank need not be known at load. `heads` is needed only for rank 3.
+// Without it, `table` may tell the size of a head: twice that of its last axis.
 Value* as_heads(Lowering& node, Value* x, int64_t heads, Value* table = nullptr);
 Value* in_form_of(Lowering& node, Value* heads, Value* original);
 
@@ -60,8 +60,8 @@ Attended attend(Lowering& node, const Attending& job);
 // The tables are [batch or 1, steps, pairs], and turn that many pairs at the start of each head.
 Value* rotate(Lowering& node, Value* heads, Value* cos, Value* sin, bool is_interleaved);
 
-// Gives a cache of at least `room` steps. For each entry of the batch, it holds `kept` steps of `past`, then `added` steps
-// of `fresh`, and zeros after those. `past` may be null.
+// Gives a cache of at least `room` steps. For each entry of the batch, it holds `kept` steps of `past`, then `added`
+// steps of `fresh`, and zeros after those. `past` may be null.
 Value* append_to_cache(Lowering& node, Value* past, Value* fresh, Value* kept, Value* added, Value* room);
 
 }  // namespace ortolan::engine

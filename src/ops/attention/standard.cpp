@@ -15,15 +15,22 @@ Value* mask_bias(Lowering& node, Value* k) {
   if (node.opset() < 24 || (mask->fact.shape && mask->fact.rank() == 0)) return mask;
   // A mask that is too short hides the keys past its end.
   Value* missing = node.emit("Sub", {node.emit("Shape", {k}, {{"start", 2}, {"end", 3}}), size_of(node, mask, -1)});
-  return node.emit("Pad", {mask, node.emit("Concat", {Shape{0}, missing}, {{"axis", 0}}), node.scalar(node.type(), -kInfinity), Shape{-1}});
+  return node.emit("Pad", {mask, node.emit("Concat", {Shape{0}, missing}, {{"axis", 0}}),
+                           node.scalar(node.type(), -kInfinity), Shape{-1}});
 }
 
 void lower_attention(Lowering& node) {
-  const auto heads = [&](size_t input, std::string_view count) { return as_heads(node, node.input(input), node.integer(count, 0)); };
-  const auto after = [&](Value* past, Value* fresh) { return past ? node.emit("Concat", {past, fresh}, {{"axis", 2}}) : fresh; };
+  const auto heads = [&](size_t input, std::string_view count) {
+    return as_heads(node, node.input(input), node.integer(count, 0));
+  };
+  const auto after = [&](Value* past, Value* fresh) {
+    return past ? node.emit("Concat", {past, fresh}, {{"axis", 2}}) : fresh;
+  };
   check(!node.input(4) == !node.input(5), ErrorCode::InvalidGraph, "past_key and past_value must be given together");
-  Attending job = {heads(0, "q_num_heads"), after(node.input(4), heads(1, "kv_num_heads")), after(node.input(5), heads(2, "kv_num_heads"))};
-  KeyWindow window = {.key_count = node.input(6), .left = node.integer("left_window_size", -1),
+  Attending job = {heads(0, "q_num_heads"), after(node.input(4), heads(1, "kv_num_heads")),
+                   after(node.input(5), heads(2, "kv_num_heads"))};
+  KeyWindow window = {.key_count = node.input(6),
+                      .left = node.integer("left_window_size", -1),
                       .right = node.flag("is_causal") ? 0 : node.integer("right_window_size", -1)};
   if (node.input(6)) window.offset = node.emit("Sub", {node.input(6), size_of(node, job.q, 2)});
   if (node.input(4)) window.offset = size_of(node, node.input(4), 2);
@@ -31,7 +38,8 @@ void lower_attention(Lowering& node) {
   job.scale = node.number("scale", 0);
   job.softcap = node.number("softcap", 0);
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
-  check(stage >= 0 && stage < Attending::kNoScores, ErrorCode::InvalidGraph, "qk_matmul_output_mode is {}, but must be from 0 to 3", stage);
+  check(stage >= 0 && stage < Attending::kNoScores, ErrorCode::InvalidGraph,
+        "qk_matmul_output_mode is {}, but must be from 0 to 3", stage);
   if (node.wants(3)) job.wanted = static_cast<Attending::Stage>(stage);
   Value* present_key = job.k;
   if (node.element_type("softmax_precision", node.type()) == ElementType::Double) {

@@ -4,7 +4,8 @@
 namespace ortolan::engine {
 namespace {
 
-// A branch is often valid only for the shapes that its condition tests for. Then it fails when it is taken, not at load.
+// A branch is often valid only for the shapes that its condition tests for. Then it fails when it is taken, not at
+// load.
 struct Branch {
   BodyPtr body;
   std::optional<Error> error;
@@ -15,7 +16,8 @@ struct Branch {
 // The inputs are the condition, and what each branch captures.
 class If final : public Opaque {
  public:
-  If(const std::vector<Fact>& results, std::array<Branch, 2> branches) : Opaque("If", results), branches_(std::move(branches)) {}
+  If(const std::vector<Fact>& results, std::array<Branch, 2> branches)
+      : Opaque("If", results), branches_(std::move(branches)) {}
 
   bool is_repeatable() const override { return false; }
 
@@ -30,11 +32,12 @@ class If final : public Opaque {
 };
 
 void lower_if(Lowering& node) {
-  check(node.type() == ElementType::Bool, ErrorCode::InvalidGraph, "the condition is {}, but must be bool", describe_type(node.input(0)->fact));
+  check(node.type() == ElementType::Bool, ErrorCode::InvalidGraph, "the condition is {}, but must be bool",
+        describe_type(node.input(0)->fact));
   const ModelGraph* graphs[] = {&node.subgraph("then_branch"), &node.subgraph("else_branch")};
   for (const ModelGraph* graph : graphs) {
-    check(graph->outputs.size() == node.output_count(), ErrorCode::InvalidGraph, "it has {} outputs, but a branch has {}",
-          node.output_count(), graph->outputs.size());
+    check(graph->outputs.size() == node.output_count(), ErrorCode::InvalidGraph,
+          "it has {} outputs, but a branch has {}", node.output_count(), graph->outputs.size());
   }
   if (const std::optional<Tensor> known = known_elements(node.input(0)->fact))
     return node.finish(node.scope.expand(*graphs[only_integer(*known, "the condition") != 0 ? 0 : 1], {}));

@@ -18,7 +18,9 @@ class Measure final : public Operator {
 
   void run(Execution& node) const override {
     const Tensor& value = node.in(0);
-    const int64_t size = value.data == nullptr ? 0 : result_ == ElementType::Bool ? 1 : std::ssize(Container::of(value).items());
+    const int64_t size = value.data == nullptr          ? 0
+                         : result_ == ElementType::Bool ? 1
+                                                        : std::ssize(Container::of(value).items());
     narrow(&size, 1, result_, node.out().data);
   }
 
@@ -33,26 +35,29 @@ std::span<const Tensor> items_of(const Tensor& container) {
 
 ContainerType sequence_input(const Lowering& node) {
   ContainerType type = node.input(0)->fact.container;
-  check(type.is_sequence && type.key == ElementType::Undefined, ErrorCode::InvalidGraph, "input 0 is {}, but must be a sequence of tensors",
-        describe_type(node.input(0)->fact));
+  check(type.is_sequence && type.key == ElementType::Undefined, ErrorCode::InvalidGraph,
+        "input 0 is {}, but must be a sequence of tensors", describe_type(node.input(0)->fact));
   type.is_optional = false;
   return type;
 }
 
 const Fact& tensor_input(const Lowering& node, size_t input) {
   const Fact& fact = node.input(input)->fact;
-  check(fact.type != ElementType::Container, ErrorCode::InvalidGraph, "input {} is {}, but must be a tensor", input, fact.container);
+  check(fact.type != ElementType::Container, ErrorCode::InvalidGraph, "input {} is {}, but must be a tensor", input,
+        fact.container);
   return fact;
 }
 
 void admit_item(const Lowering& node, size_t input, ContainerType& sequence) {
   const Fact& item = tensor_input(node, input);
-  check(item.type == sequence.element, ErrorCode::InvalidGraph, "input {} has the type {}, but the sequence holds {}", input, item.type,
-        sequence.element);
+  check(item.type == sequence.element, ErrorCode::InvalidGraph, "input {} has the type {}, but the sequence holds {}",
+        input, item.type, sequence.element);
   sequence.admit_rank(rank_of(item));
 }
 
-ContainerType empty_sequence(ElementType element) { return {.is_sequence = true, .element = element, .item_rank = ContainerType::kNoItems}; }
+ContainerType empty_sequence(ElementType element) {
+  return {.is_sequence = true, .element = element, .item_rank = ContainerType::kNoItems};
+}
 
 void finish_with_copies(Lowering& node, std::string_view name, const ContainerType& type) {
   finish_opaque(node, name, container_fact(type), [](Execution& run) {
@@ -87,7 +92,8 @@ void lower_erase(Lowering& node) {
   finish_opaque(node, "SequenceErase", container_fact(sequence_input(node)), [](Execution& run) {
     const std::span<const Tensor> before = items_of(run.in(0));
     std::vector<Tensor> items(before.begin(), before.end());
-    items.erase(items.begin() + checked_index(run.has(1) ? only_integer(run.in(1), "the position") : -1, std::ssize(items)));
+    items.erase(items.begin() +
+                checked_index(run.has(1) ? only_integer(run.in(1), "the position") : -1, std::ssize(items)));
     return Container(std::move(items)).boxed();
   });
 }
@@ -110,26 +116,29 @@ void lower_split(Lowering& node) {
   ContainerType type = empty_sequence(node.type());
   const int8_t rank = rank_of(node.input(0)->fact);
   type.item_rank = static_cast<int8_t>(drops_axis && rank > 0 ? rank - 1 : rank);
-  finish_opaque(node, "SplitToSequence", container_fact(type), [drops_axis, stated = node.integer("axis", 0)](Execution& run) {
-    const Tensor& x = run.in(0);
-    const size_t axis = checked_axis(stated, x.rank());
-    const bool is_listed = run.has(1) && run.in(1).rank() > 0;
-    const std::vector<int64_t> sizes = run.has(1) ? to_vector<int64_t>(run.in(1)) : std::vector<int64_t>{1};
-    const auto expect = [&](bool holds) { check(holds, "axis {} of the shape {} cannot be split into the sizes {}", axis, x.shape, sizes); };
-    std::vector<Tensor> items;
-    int64_t rest = x.shape[axis];
-    expect(is_listed || sizes[0] > 0);
-    while (is_listed ? items.size() < sizes.size() : rest > 0) {
-      const int64_t size = is_listed ? sizes[items.size()] : std::min(sizes[0], rest);
-      expect(size >= 0 && size <= rest);
-      Tensor part = x.slice(axis, x.shape[axis] - rest, size);
-      rest -= size;
-      if (drops_axis) part.shape.erase(axis), part.strides.erase(axis);
-      items.push_back(dense_copy(part, run.team));
-    }
-    expect(rest == 0);
-    return Container(std::move(items)).boxed();
-  });
+  finish_opaque(
+      node, "SplitToSequence", container_fact(type), [drops_axis, stated = node.integer("axis", 0)](Execution& run) {
+        const Tensor& x = run.in(0);
+        const size_t axis = checked_axis(stated, x.rank());
+        const bool is_listed = run.has(1) && run.in(1).rank() > 0;
+        const std::vector<int64_t> sizes = run.has(1) ? to_vector<int64_t>(run.in(1)) : std::vector<int64_t>{1};
+        const auto expect = [&](bool holds) {
+          check(holds, "axis {} of the shape {} cannot be split into the sizes {}", axis, x.shape, sizes);
+        };
+        std::vector<Tensor> items;
+        int64_t rest = x.shape[axis];
+        expect(is_listed || sizes[0] > 0);
+        while (is_listed ? items.size() < sizes.size() : rest > 0) {
+          const int64_t size = is_listed ? sizes[items.size()] : std::min(sizes[0], rest);
+          expect(size >= 0 && size <= rest);
+          Tensor part = x.slice(axis, x.shape[axis] - rest, size);
+          rest -= size;
+          if (drops_axis) part.shape.erase(axis), part.strides.erase(axis);
+          items.push_back(dense_copy(part, run.team));
+        }
+        expect(rest == 0);
+        return Container(std::move(items)).boxed();
+      });
 }
 
 void lower_concat(Lowering& node) {
@@ -154,22 +163,27 @@ void lower_concat(Lowering& node) {
     }
     const Tensor joined = Tensor::allocate(items[0].type, shape);
     int64_t first = 0;
-    for (const Tensor& part : parts) copy(part, joined.slice(axis, std::exchange(first, first + part.shape[axis]), part.shape[axis]), run.team);
+    for (const Tensor& part : parts)
+      copy(part, joined.slice(axis, std::exchange(first, first + part.shape[axis]), part.shape[axis]), run.team);
     return joined.type == ElementType::String ? dense_copy(joined) : joined;
   });
 }
 
 void lower_optional(Lowering& node) {
   const Fact content = node.input(0) ? node.input(0)->fact : fact_of(node.get<ValueInfo>("type"));
-  ContainerType type = content.type == ElementType::Container ? content.container : ContainerType{.element = content.type, .item_rank = rank_of(content)};
+  ContainerType type = content.type == ElementType::Container
+                           ? content.container
+                           : ContainerType{.element = content.type, .item_rank = rank_of(content)};
   type.is_optional = true;
   if (!node.input(0)) type.item_rank = ContainerType::kNoItems;
   if (node.input(0) && content.type != ElementType::Container) return finish_with_copies(node, "Optional", type);
-  finish_opaque(node, "Optional", container_fact(type), [](Execution& run) { return run.has(0) ? dense_copy(run.in(0), run.team) : Container::none(); });
+  finish_opaque(node, "Optional", container_fact(type),
+                [](Execution& run) { return run.has(0) ? dense_copy(run.in(0), run.team) : Container::none(); });
 }
 
 void lower_has_element(Lowering& node) {
-  if (node.input(0) && node.input(0)->fact.container.is_optional) return node.finish(std::make_shared<Measure>("OptionalHasElement", ElementType::Bool));
+  if (node.input(0) && node.input(0)->fact.container.is_optional)
+    return node.finish(std::make_shared<Measure>("OptionalHasElement", ElementType::Bool));
   node.finish({node.scalar(ElementType::Bool, node.input(0) ? 1 : 0)});
 }
 
@@ -177,15 +191,19 @@ void lower_get_element(Lowering& node) {
   ContainerType type = node.input(0)->fact.container;
   if (!std::exchange(type.is_optional, false)) return node.finish(node.inputs());
   const bool is_tensor = !type.is_sequence && !type.is_map();
-  finish_opaque(node, "OptionalGetElement", is_tensor ? tensor_fact(type.element, type.item_rank) : container_fact(type), [is_tensor](Execution& run) {
-    const std::span<const Tensor> items = items_of(run.in(0));
-    return is_tensor ? items[0] : dense_copy(run.in(0), run.team);
-  });
+  finish_opaque(node, "OptionalGetElement",
+                is_tensor ? tensor_fact(type.element, type.item_rank) : container_fact(type),
+                [is_tensor](Execution& run) {
+                  const std::span<const Tensor> items = items_of(run.in(0));
+                  return is_tensor ? items[0] : dense_copy(run.in(0), run.team);
+                });
 }
 
 constexpr OperatorEntry kEntries[] = {
     {"SequenceEmpty", 0, 0,
-     [](Lowering& node) { finish_with_copies(node, "SequenceEmpty", empty_sequence(node.element_type("dtype", ElementType::Float))); }},
+     [](Lowering& node) {
+       finish_with_copies(node, "SequenceEmpty", empty_sequence(node.element_type("dtype", ElementType::Float)));
+     }},
     {"SequenceConstruct", 1, kAny, lower_construct, kExact},
     {"SequenceInsert", 2, 3, lower_insert, kAnyValue},
     {"SequenceErase", 1, 2, lower_erase, kAnyValue},

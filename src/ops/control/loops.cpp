@@ -43,8 +43,8 @@ class Stack {
   int64_t size_ = 0;
 };
 
-// The body's inputs and outputs are, in order: `control` of them for the loop itself, the carried values, and then slices
-// and captured values going in, and items to be stacked coming out.
+// The body's inputs and outputs are, in order: `control` of them for the loop itself, the carried values, and then
+// slices and captured values going in, and items to be stacked coming out.
 struct LoopBody {
   BodyPtr body;
   std::vector<Value*> captures;
@@ -55,8 +55,12 @@ struct LoopBody {
 // One run of a loop.
 class Iterations {
  public:
-  Iterations(const LoopBody& loop, size_t control_inputs, size_t control_outputs, std::span<const Tensor* const> operands)
-      : inputs(control_inputs), loop_(loop), first_input_(control_inputs), first_output_(control_outputs),
+  Iterations(const LoopBody& loop, size_t control_inputs, size_t control_outputs,
+             std::span<const Tensor* const> operands)
+      : inputs(control_inputs),
+        loop_(loop),
+        first_input_(control_inputs),
+        first_output_(control_outputs),
         stacks_(loop.results.size() - loop.carried) {
     inputs.insert(inputs.end(), operands.begin(), operands.end());
     for (size_t side = 0; side < 2; ++side) {
@@ -70,7 +74,8 @@ class Iterations {
     const std::vector<Tensor*>& outputs = ports_[steps_++ % 2];
     loop_.body->run(inputs, outputs, node);
     std::copy_n(outputs.begin() + first_output_, loop_.carried, inputs.begin() + first_input_);
-    for (size_t i = 0; i < stacks_.size(); ++i) stacks_[i].push(*outputs[first_output_ + loop_.carried + i], expected_steps, node);
+    for (size_t i = 0; i < stacks_.size(); ++i)
+      stacks_[i].push(*outputs[first_output_ + loop_.carried + i], expected_steps, node);
     return *outputs[0];
   }
 
@@ -93,7 +98,8 @@ class Iterations {
 
 class Looping : public Opaque {
  public:
-  Looping(std::string_view name, const std::vector<Fact>& results, LoopBody loop) : Opaque(name, results), loop_(std::move(loop)) {
+  Looping(std::string_view name, const std::vector<Fact>& results, LoopBody loop)
+      : Opaque(name, results), loop_(std::move(loop)) {
     loop_.captures.clear();
   }
 
@@ -106,7 +112,8 @@ class Looping : public Opaque {
 // The inputs are the trip count, the condition, the carried values and the captured ones.
 class Loop final : public Looping {
  public:
-  Loop(const LoopBody& loop, std::array<Shape, 2> control_shapes) : Looping("Loop", loop.results, loop), control_shapes_(std::move(control_shapes)) {}
+  Loop(const LoopBody& loop, std::array<Shape, 2> control_shapes)
+      : Looping("Loop", loop.results, loop), control_shapes_(std::move(control_shapes)) {}
 
   void run(Execution& node) const override {
     const int64_t trips = node.has(0) ? only_integer(node.in(0), "the trip count") : INT64_MAX;
@@ -130,7 +137,8 @@ class Loop final : public Looping {
 };
 
 Tensor item_of(const Tensor& all, int64_t index) {
-  return all.view({all.shape.begin() + 1, all.shape.end()}, {all.strides.begin() + 1, all.strides.end()}, index * all.strides[0]);
+  return all.view({all.shape.begin() + 1, all.shape.end()}, {all.strides.begin() + 1, all.strides.end()},
+                  index * all.strides[0]);
 }
 
 // The size of the first axis, which all must share.
@@ -142,7 +150,8 @@ int64_t common_length(std::span<const Tensor* const> tensors) {
   return tensors[0]->shape[0];
 }
 
-// The inputs are optional lengths, the carried values, those that are scanned along their first axis, and the captured ones.
+// The inputs are optional lengths, the carried values, those that are scanned along their first axis, and the captured
+// ones.
 class Scan final : public Looping {
  public:
   // In opset 8, each value has a batch axis before all others.
@@ -152,7 +161,8 @@ class Scan final : public Looping {
   void run(Execution& node) const override {
     const auto operands = node.inputs.subspan(1);
     if (is_batched_) return run_batch(operands, node);
-    std::vector<Tensor> results = scan(operands, common_length(operands.subspan(loop_.carried, is_reversed_.size())), node);
+    std::vector<Tensor> results =
+        scan(operands, common_length(operands.subspan(loop_.carried, is_reversed_.size())), node);
     for (size_t i = 0; i < results.size(); ++i) node.out(i) = std::move(results[i]);
   }
 
@@ -176,7 +186,8 @@ class Scan final : public Looping {
     std::vector<Tensor> entries(loop_.carried + is_reversed_.size());
     const int64_t batch = common_length(operands.first(entries.size()));
     const std::vector<int64_t> lengths = node.has(0) ? to_vector<int64_t>(node.in(0)) : std::vector<int64_t>();
-    check(!node.has(0) || std::ssize(lengths) == batch, "there are {} lengths for a batch of {}", lengths.size(), batch);
+    check(!node.has(0) || std::ssize(lengths) == batch, "there are {} lengths for a batch of {}", lengths.size(),
+          batch);
     std::vector<const Tensor*> inputs(operands.begin(), operands.end());
     std::vector<Stack> stacks(node.outputs.size());
     for (int64_t entry = 0; entry < batch; ++entry) {
@@ -205,7 +216,8 @@ class Scan final : public Looping {
 // The inputs are sequences, tensors and captured values. The body gets one item of each sequence at a time.
 class SequenceMap final : public Looping {
  public:
-  SequenceMap(const LoopBody& loop, size_t operands) : Looping("SequenceMap", loop.results, loop), operands_(operands) {}
+  SequenceMap(const LoopBody& loop, size_t operands)
+      : Looping("SequenceMap", loop.results, loop), operands_(operands) {}
 
   void run(Execution& node) const override {
     const size_t length = Container::of(node.in(0)).items().size();
@@ -231,7 +243,8 @@ class SequenceMap final : public Looping {
 };
 
 Fact with_new_first_axis(const Fact& item) {
-  check(item.type != ElementType::Container, ErrorCode::InvalidGraph, "a scan output is {}, but must be a tensor", item.container);
+  check(item.type != ElementType::Container, ErrorCode::InvalidGraph, "a scan output is {}, but must be a tensor",
+        item.container);
   Fact all = common_fact(item, item);
   if (all.shape) all.shape->insert(all.shape->begin(), Dim::unknown());
   return all;
@@ -243,17 +256,19 @@ Fact without_first_axes(const Fact& all, size_t count) {
   return {.type = all.type, .shape = Dims(all.shape->begin() + count, all.shape->end())};
 }
 
-// A carried value may change its shape from one trip to the next. The body is lowered for what holds at the start, and again
-// for less until its results keep to that.
+// A carried value may change its shape from one trip to the next. The body is lowered for what holds at the start, and
+// again for less until its results keep to that.
 LoopBody lower_body(Lowering& node, std::vector<Fact> parameters, size_t control_inputs, size_t carried) {
   const size_t control_outputs = control_inputs / 2;
   const ModelGraph& source = node.subgraph("body");
-  check(source.outputs.size() == control_outputs + node.output_count() && node.output_count() >= carried, ErrorCode::InvalidGraph,
-        "it has {} outputs and {} carried values, but its body has {} outputs", node.output_count(), carried, source.outputs.size());
+  check(source.outputs.size() == control_outputs + node.output_count() && node.output_count() >= carried,
+        ErrorCode::InvalidGraph, "it has {} outputs and {} carried values, but its body has {} outputs",
+        node.output_count(), carried, source.outputs.size());
   for (Fact& parameter : parameters) parameter = common_fact(parameter, parameter);
   const auto is_as_loose = [](const Fact& a, const Fact& b) {
     const auto same = [](const Dim& x, const Dim& y) { return x.is_constant() == y.is_constant(); };
-    return a.container == b.container && a.shape.has_value() == b.shape.has_value() && (!a.shape || std::ranges::equal(*a.shape, *b.shape, same));
+    return a.container == b.container && a.shape.has_value() == b.shape.has_value() &&
+           (!a.shape || std::ranges::equal(*a.shape, *b.shape, same));
   };
   for (;;) {
     Subgraph body = node.scope.lower(source, parameters);
@@ -271,7 +286,8 @@ LoopBody lower_body(Lowering& node, std::vector<Fact> parameters, size_t control
       results.push_back(common_fact(parameter, outputs[i]->fact));
       is_settled = is_as_loose(std::exchange(parameter, results.back()), results.back()) && is_settled;
     }
-    if (is_settled) return {node.scope.compile(std::move(body.graph)), std::move(body.captures), carried, std::move(results)};
+    if (is_settled)
+      return {node.scope.compile(std::move(body.graph)), std::move(body.captures), carried, std::move(results)};
   }
 }
 
@@ -293,7 +309,8 @@ void lower_loop(Lowering& node) {
       continue;
     }
     const ElementType type = i == 0 ? ElementType::Int64 : ElementType::Bool;
-    check(!inputs[i] || inputs[i]->fact.type == type, ErrorCode::InvalidGraph, "input {} must have the type {}", i, type);
+    check(!inputs[i] || inputs[i]->fact.type == type, ErrorCode::InvalidGraph, "input {} must have the type {}", i,
+          type);
     // Some exporters declare these two as lists of one.
     if (i < declared.size() && declared[i].shape && declared[i].shape->size() == 1) control_shapes[i] = {1};
     parameters.push_back({.type = type, .shape = Dims(control_shapes[i].size(), 1)});
@@ -307,12 +324,13 @@ void lower_scan(Lowering& node) {
   std::vector<Value*> inputs = node.inputs();
   if (!is_batched) inputs.insert(inputs.begin(), nullptr);
   const auto scanned = static_cast<size_t>(node.count("num_scan_inputs"));
-  check(scanned < inputs.size() && std::all_of(inputs.begin() + 1, inputs.end(), std::identity()), ErrorCode::InvalidGraph,
-        "it lacks some of its {} scan inputs", scanned);
+  check(scanned < inputs.size() && std::all_of(inputs.begin() + 1, inputs.end(), std::identity()),
+        ErrorCode::InvalidGraph, "it lacks some of its {} scan inputs", scanned);
   const size_t carried = inputs.size() - 1 - scanned;
   const auto list_of = [&](std::string_view attribute, size_t length) {
     const Shape list = node.list(attribute);
-    check(list.empty() || list.size() == length, ErrorCode::InvalidGraph, "{} is {}, but must have {} entries", attribute, list, length);
+    check(list.empty() || list.size() == length, ErrorCode::InvalidGraph, "{} is {}, but must have {} entries",
+          attribute, list, length);
     return list.empty() ? Shape(length, 0) : list;
   };
   const Shape input_axes = list_of("scan_input_axes", scanned);
@@ -325,7 +343,8 @@ void lower_scan(Lowering& node) {
   const LoopBody loop = lower_body(node, parameters, 0, carried);
   std::vector<Fact> results = loop.results;
   if (is_batched) std::ranges::transform(results, results.begin(), with_new_first_axis);
-  node.finish(std::make_shared<Scan>(results, loop, list_of(is_batched ? "directions" : "scan_input_directions", scanned), is_batched),
+  node.finish(std::make_shared<Scan>(results, loop,
+                                     list_of(is_batched ? "directions" : "scan_input_directions", scanned), is_batched),
               with_captures(inputs, loop));
   const Shape output_axes = list_of("scan_output_axes", results.size() - carried);
   const Shape is_prepended = list_of("scan_output_directions", output_axes.size());

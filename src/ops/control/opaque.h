@@ -13,7 +13,8 @@ class Opaque : public AllocatingOperator {
   }
 
   void infer_types(Inference& node) const final {
-    for (size_t i = 0; i < results_.size(); ++i) node.out(i) = {.type = results_[i].type, .container = results_[i].container};
+    for (size_t i = 0; i < results_.size(); ++i)
+      node.out(i) = {.type = results_[i].type, .container = results_[i].container};
   }
 
   void infer_shapes(Inference& node) const final {
@@ -27,7 +28,8 @@ class Opaque : public AllocatingOperator {
 };
 
 // Ends a lowering with an opaque operator of one output, which `compute` gives as a dense tensor with an owner.
-inline void finish_opaque(Lowering& node, std::string_view name, const Fact& result, std::function<Tensor(Execution&)> compute) {
+inline void finish_opaque(Lowering& node, std::string_view name, const Fact& result,
+                          std::function<Tensor(Execution&)> compute) {
   class Computed final : public Opaque {
    public:
     Computed(std::string_view name, const Fact& result, std::function<Tensor(Execution&)> compute)
@@ -50,7 +52,9 @@ inline Fact tensor_fact(ElementType type, int64_t rank) {
   return {.type = type, .shape = rank < 0 ? std::nullopt : std::optional(Dims(rank, Dim::unknown()))};
 }
 
-inline int8_t rank_of(const Fact& fact) { return fact.shape ? static_cast<int8_t>(fact.rank()) : ContainerType::kAnyRank; }
+inline int8_t rank_of(const Fact& fact) {
+  return fact.shape ? static_cast<int8_t>(fact.rank()) : ContainerType::kAnyRank;
+}
 
 // The value of a condition, a count or a position.
 inline int64_t only_integer(const Tensor& tensor, std::string_view what) {

@@ -120,7 +120,8 @@ class ConvTranspose final : public Contraction {
       const int64_t in = input[axis + 2];
       const int64_t out = output[axis + 2];
       const int64_t kernel = filter[axis + 2];
-      window.axes.push_back({out, in, kernel, window_.stride(axis), window_.dilation(axis), leading_pad(axis, in, out, kernel)});
+      window.axes.push_back(
+          {out, in, kernel, window_.stride(axis), window_.dilation(axis), leading_pad(axis, in, out, kernel)});
     }
     return window;
   }
@@ -258,7 +259,8 @@ class FoldProducts final : public Operator {
   }
 
   void run(Execution& node) const override {
-    fold(whole_.inverse_window(node.in(0).shape, node.in(1).shape, node.out().shape), node.in(2), node.out(), node.team);
+    fold(whole_.inverse_window(node.in(0).shape, node.in(1).shape, node.out().shape), node.in(2), node.out(),
+         node.team);
   }
 
  private:

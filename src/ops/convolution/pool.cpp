@@ -111,7 +111,9 @@ class MaxPool final : public Pool {
 class AveragePool final : public Pool {
  public:
   AveragePool(const Lowering& node, bool takes_mean)
-      : Pool(takes_mean ? "AveragePool" : "SumPool", node), takes_mean_(takes_mean), counts_padding_(node.flag("count_include_pad")) {}
+      : Pool(takes_mean ? "AveragePool" : "SumPool", node),
+        takes_mean_(takes_mean),
+        counts_padding_(node.flag("count_include_pad")) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kNativeFloats);
@@ -188,8 +190,8 @@ constexpr OperatorEntry kEntries[] = {
     {"MaxPool", 1, 1,
      [](Lowering& node) {
        node.finish(node.add_node(std::make_shared<MaxPool>(node), node.inputs(), node.wants(1) ? 2 : 1).outputs);
-     }, kComputes,
-     2},
+     },
+     kComputes, 2},
     {"AveragePool", 1, 1, [](Lowering& node) { node.finish(std::make_shared<AveragePool>(node, true)); }},
 };
 

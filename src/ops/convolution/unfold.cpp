@@ -28,7 +28,8 @@ class Unfold final : public Operator {
           const T* from = x.as<T>() + plane * element_count(x.shape, 2);
           T* to = node.out().as<T>() + plane * plane_size;
           std::fill_n(to, plane_size, T{});
-          for_each_tap(window, [=](int64_t tap, int64_t pixel, int64_t source) { to[tap * pixels + pixel] = from[source]; });
+          for_each_tap(window,
+                       [=](int64_t tap, int64_t pixel, int64_t source) { to[tap * pixels + pixel] = from[source]; });
         }
       });
     });
@@ -56,7 +57,8 @@ class Col2Im final : public Operator {
     const std::optional<Dims> image = elements_or_unknowns(node, 1);
     const std::optional<Dims> block = elements_or_unknowns(node, 2);
     if (!image || !block) return;
-    check(std::ranges::all_of(*block, [](const Dim& size) { return size.highest() >= 1; }), "the block {} is empty", *block);
+    check(std::ranges::all_of(*block, [](const Dim& size) { return size.highest() >= 1; }), "the block {} is empty",
+          *block);
     const Dims& columns = node.shape(0);
     Dims shape = {columns[0], floor_div(columns[1], product(*block))};
     shape.insert(shape.end(), image->begin(), image->end());
@@ -113,7 +115,8 @@ class MaxUnpool final : public Operator {
     const size_t rank = window_.kernel.size();
     window_.check_against(shape, {window_.kernel.begin(), window_.kernel.end()});
     for (size_t a = 0; a < rank; ++a)
-      shape[a + 2] = (shape[a + 2] - 1) * window_.stride(a) + window_.kernel[a] - window_.pad(a) - window_.pad(rank + a);
+      shape[a + 2] =
+          (shape[a + 2] - 1) * window_.stride(a) + window_.kernel[a] - window_.pad(a) - window_.pad(rank + a);
     return shape;
   }
 
@@ -156,8 +159,9 @@ Dims unfolded_shape(const WindowAttributes& window, int64_t groups, const Infere
   node.expect_rank(1, 3, limits::kRank);
   const Dims& filter = node.shape(1);
   Dims shape = window.output_shape(node.shape(0), product(filter, 1) * groups, Dims(filter.begin() + 2, filter.end()));
-  check(!differ(node.shape(0)[1], filter[1] * groups), "the input has {} channels, but weights of the shape {} in {} group(s) need {}",
-        node.shape(0)[1], filter, groups, filter[1] * groups);
+  check(!differ(node.shape(0)[1], filter[1] * groups),
+        "the input has {} channels, but weights of the shape {} in {} group(s) need {}", node.shape(0)[1], filter,
+        groups, filter[1] * groups);
   return shape;
 }
 

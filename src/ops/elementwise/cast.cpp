@@ -36,7 +36,8 @@ struct Conversion {
     if (to == ElementType::Float8E8M0 && std::isfinite(x) && x != 0) {
       const double size = std::abs(x);
       const double below = std::ldexp(1, std::ilogb(size));
-      x = (to_power_of_two == kUp ? size > below : to_power_of_two == kNearest && size >= 1.5 * below) ? 2 * below : below;
+      x = (to_power_of_two == kUp ? size > below : to_power_of_two == kNearest && size >= 1.5 * below) ? 2 * below
+                                                                                                       : below;
     }
     return saturates ? std::clamp(x, value_range(to).lowest, value_range(to).highest) : x;
   }
@@ -209,16 +210,19 @@ void finish_cast(Lowering& node, ElementType to) {
   Value* x = node.input(0);
   if (to == node.type()) return node.finish({x});
   if (to == ElementType::String) return node.finish(numbers_to_strings(), {x});
-  if (node.type() == ElementType::String) x = node.add(strings_to_numbers(kIntegers.contains(to) ? to : ElementType::Double), {x});
+  if (node.type() == ElementType::String)
+    x = node.add(strings_to_numbers(kIntegers.contains(to) ? to : ElementType::Double), {x});
   if (to == ElementType::Float && unrounded(x)) x = unrounded(x);
   const auto rounding = static_cast<Conversion::Rounding>(node.choice("round_mode", {"up", "down", "nearest"}));
-  node.finish({to == x->fact.type ? x : node.add(std::make_shared<Cast>(to, Conversion{node.flag("saturate", true), rounding}), {x})});
+  node.finish({to == x->fact.type
+                   ? x
+                   : node.add(std::make_shared<Cast>(to, Conversion{node.flag("saturate", true), rounding}), {x})});
 }
 
 void lower_cast(Lowering& node) {
   if (node.opset() >= 6) return finish_cast(node, element_type_from(node.get<int64_t>("to")));
-  const size_t position = node.choice("to", {"FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING", "BOOL",
-                                             "FLOAT16", "DOUBLE", "UINT32", "UINT64"});
+  const size_t position = node.choice("to", {"FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING",
+                                             "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"});
   finish_cast(node, static_cast<ElementType>(position + 1));
 }
 
@@ -231,13 +235,16 @@ constexpr OperatorEntry kEntries[] = {
     {"Cast", 1, 1, lower_cast, kExact},
     {"CastLike", 2, 2, [](Lowering& node) { finish_cast(node, node.input(1)->fact.type); }, kExact},
     {"BitCast", 1, 1,
-     [](Lowering& node) { node.finish(std::make_shared<BitCast>(element_type_from(node.get<int64_t>("to")))); }, kExact},
+     [](Lowering& node) { node.finish(std::make_shared<BitCast>(element_type_from(node.get<int64_t>("to")))); },
+     kExact},
     {"Where", 3, 3, lower_where, kMoves},
 };
 
 }  // namespace
 
-Value* cast(Builder& builder, Value* x, ElementType type) { return x->fact.type == type ? x : add_cast(builder, x, type, false); }
+Value* cast(Builder& builder, Value* x, ElementType type) {
+  return x->fact.type == type ? x : add_cast(builder, x, type, false);
+}
 
 Value* rounded(Builder& builder, Value* x, ElementType type) {
   const ElementType wide = x->fact.type;
@@ -257,7 +264,8 @@ Value* interpolate(Builder& builder, Value* x, FunctionRef<Value*(Value*)> funct
     const auto part = [&](int64_t index) { return function(builder.add(std::make_shared<ComplexPart>(index), {x})); };
     return builder.add(std::make_shared<Complex>(type), {part(0), part(1)});
   }
-  return rounded(builder, function(cast(builder, x, element_size(type) < 4 ? ElementType::Float : ElementType::Double)), type);
+  return rounded(builder, function(cast(builder, x, element_size(type) < 4 ? ElementType::Float : ElementType::Double)),
+                 type);
 }
 
 void widen_half_floats(Lowering& node, Treatment treatment) {

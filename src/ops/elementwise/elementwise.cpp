@@ -161,7 +161,8 @@ void lower_celu(Lowering& node) {
 Value* swish(Lowering& node) {
   Value* x = node.input(0);
   const float alpha = node.number("alpha", 1);
-  return alpha == 1 ? apply(node, "Silu", {x}) : node.emit("Mul", {x, node.emit("Sigmoid", {node.emit("Mul", {x, alpha})})});
+  return alpha == 1 ? apply(node, "Silu", {x})
+                    : node.emit("Mul", {x, node.emit("Sigmoid", {node.emit("Mul", {x, alpha})})});
 }
 
 void finish_gated(Lowering& node, Value* gate) {
@@ -178,11 +179,13 @@ void lower_bit_shift(Lowering& node) {
 }
 
 void lower_is_inf(Lowering& node) {
-  finish_with(node, "IsInf", {node.flag("detect_negative", true) ? 1.0F : 0, node.flag("detect_positive", true) ? 1.0F : 0});
+  finish_with(node, "IsInf",
+              {node.flag("detect_negative", true) ? 1.0F : 0, node.flag("detect_positive", true) ? 1.0F : 0});
 }
 
 void lower_softsign(Lowering& node) {
-  node.finish({node.emit("Div", {node.input(0), node.emit("Add", {node.emit("Abs", {node.input(0)}), 1.0})})});
+  Value* x = node.input(0);
+  node.finish({node.emit("Div", {x, node.emit("Add", {node.emit("Abs", {x}), 1.0})})});
 }
 
 void lower_mish(Lowering& node) {
@@ -241,7 +244,8 @@ constexpr OperatorEntry kEntries[] = {
     {"Celu", 1, 1, lower_celu},
     {"Softsign", 1, 1, lower_softsign},
     {"ThresholdedRelu", 1, 1, [](Lowering& node) { finish_with(node, "ThresholdedRelu", {node.number("alpha", 1)}); }},
-    {"Shrink", 1, 1, [](Lowering& node) { finish_with(node, "Shrink", {node.number("lambd", 0.5F), node.number("bias", 0)}); }},
+    {"Shrink", 1, 1,
+     [](Lowering& node) { finish_with(node, "Shrink", {node.number("lambd", 0.5F), node.number("bias", 0)}); }},
     {"Swish", 1, 1, [](Lowering& node) { node.finish({swish(node)}); }},
     {"SwiGLU", 2, 2, [](Lowering& node) { finish_gated(node, swish(node)); }},
     {"GeGLU", 2, 2, [](Lowering& node) { finish_gated(node, node.emit("Gelu", {node.input(0)}, node.attributes())); }},

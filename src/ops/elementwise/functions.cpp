@@ -120,7 +120,9 @@ constexpr auto kPower = []<class T>(T base, T exponent) {
 constexpr auto kShiftLeft = []<class T>(T x, T count) {
   return static_cast<uint64_t>(count) < 64 ? static_cast<uint64_t>(x) << count : 0;
 };
-constexpr auto kShiftRight = []<class T>(T x, T count) { return static_cast<uint64_t>(count) < 64 ? x >> count : x >> 63 >> 1; };
+constexpr auto kShiftRight = []<class T>(T x, T count) {
+  return static_cast<uint64_t>(count) < 64 ? x >> count : x >> 63 >> 1;
+};
 
 // Without overflow, and so that equal infinities give themselves.
 double log_add_exp(double a, double b) {
@@ -209,7 +211,10 @@ constexpr Function kFunctions[] = {
     on_floats("Softsign", kNoKernel, [](double x) { return x / (1 + std::abs(x)); }),
     on_floats("Probit", kNoKernel, [](double p) { return probit(p); }),
     on_floats("ThresholdedRelu", kNoKernel, [](double x, double p, double /*q*/) { return x > p ? x : 0; }),
-    also_on(kIntegers, on_floats("Shrink", kNoKernel, [](double x, double p, double q) { return x < -p ? x + q : x > p ? x - q : 0; })),
+    also_on(kIntegers, on_floats("Shrink", kNoKernel,
+                                 [](double x, double p, double q) { return x < -p  ? x + q
+                                                                           : x > p ? x - q
+                                                                                   : 0; })),
     on_integers("BitwiseAnd", std::bit_and<>()),
     on_integers("BitwiseOr", std::bit_or<>()),
     on_integers("BitwiseXor", std::bit_xor<>()),
@@ -229,7 +234,9 @@ constexpr Function kFunctions[] = {
     on_floats("HardSwish", Opcode::HardSwish, [](double x, double p, double q) { return x * hard_sigmoid(x, p, q); }),
     also_on(kSmallFloats, on_floats("IsNaN", kNoKernel, [](double x) { return std::isnan(x); })),
     // `p` and `q` say whether the negative and the positive one count.
-    also_on(kSmallFloats, on_floats("IsInf", kNoKernel, [](double x, double p, double q) { return std::isinf(x) && (x < 0 ? p : q) != 0; })),
+    also_on(kSmallFloats,
+            on_floats("IsInf", kNoKernel,
+                      [](double x, double p, double q) { return std::isinf(x) && (x < 0 ? p : q) != 0; })),
     predicate("Equal", kNumbers | kBool, std::equal_to<>(),
               ORTOLAN_ON_DIMS(a == b         ? 1
                               : differ(a, b) ? 0

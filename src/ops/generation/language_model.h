@@ -33,7 +33,8 @@ struct LanguageModel {
 class Decoding {
  public:
   // Runs the prompts, one row for each. `mask` and `forced_tokens` may be null.
-  Decoding(const LanguageModel& model, const Tensor& input, const Tensor* mask, const Tensor* forced_tokens, Execution& node);
+  Decoding(const LanguageModel& model, const Tensor& input, const Tensor* mask, const Tensor* forced_tokens,
+           Execution& node);
 
   // What the generated tokens follow.
   const std::vector<Tokens>& prompts() const { return prompts_; }

@@ -13,7 +13,24 @@ namespace ortolan::engine {
 namespace {
 
 // The inputs of WhisperBeamSearch. The other searches have some of them.
-enum Input { kPrompt, kLongest, kShortest, kBeams, kReturned, kLengthPenalty, kRepetitionPenalty, kAllowed, kAllowedFirst, kMask, kForced, kProcessor, kHeads, kExtra, kTemperature, kInputCount };
+enum Input {
+  kPrompt,
+  kLongest,
+  kShortest,
+  kBeams,
+  kReturned,
+  kLengthPenalty,
+  kRepetitionPenalty,
+  kAllowed,
+  kAllowedFirst,
+  kMask,
+  kForced,
+  kProcessor,
+  kHeads,
+  kExtra,
+  kTemperature,
+  kInputCount
+};
 
 struct Scored {
   float score;
@@ -32,13 +49,17 @@ class Hypotheses {
   }
 
   bool is_full() const { return std::ssize(best) == room_; }
-  bool could_gain(float log_probability, size_t length) const { return best.back().score < normalized(log_probability, length); }
+  bool could_gain(float log_probability, size_t length) const {
+    return best.back().score < normalized(log_probability, length);
+  }
 
   std::vector<Scored> best;
   bool is_done = false;
 
  private:
-  float normalized(float log_probability, size_t length) const { return log_probability / std::pow(static_cast<float>(length), length_penalty_); }
+  float normalized(float log_probability, size_t length) const {
+    return log_probability / std::pow(static_cast<float>(length), length_penalty_);
+  }
 
   int64_t room_;
   float length_penalty_;
@@ -47,12 +68,18 @@ class Hypotheses {
 class Search : public Opaque {
  public:
   Search(std::string_view name, const std::vector<Fact>& results, Lowering& node, std::vector<Value*>& inputs)
-      : Opaque(name, results), model_(node, inputs), vocabulary_(node.integer("vocab_size", -1)),
+      : Opaque(name, results),
+        model_(node, inputs),
+        vocabulary_(node.integer("vocab_size", -1)),
         rules_{static_cast<int32_t>(node.get<int64_t>("eos_token_id")), node.integer("no_repeat_ngram_size", 0)} {
     const auto token = [&](std::string_view attribute) { return static_cast<int32_t>(node.integer(attribute, -1)); };
     if (node.op_type() == "WhisperBeamSearch") {
-      rules_.timestamps = {model_.start_token, token("translate_token_id"), token("transcribe_token_id"), token("start_of_lm_token_id"),
-                           token("no_timestamps_token_id"), token("beginning_timestamp_token_id")};
+      rules_.timestamps = {model_.start_token,
+                           token("translate_token_id"),
+                           token("transcribe_token_id"),
+                           token("start_of_lm_token_id"),
+                           token("no_timestamps_token_id"),
+                           token("beginning_timestamp_token_id")};
     }
   }
 
@@ -75,19 +102,25 @@ class Search : public Opaque {
     return rules;
   }
 
-  Decoding start(Execution& node) const { return {model_, node.in(kPrompt), node.inputs[kMask], node.inputs[kForced], node}; }
+  Decoding start(Execution& node) const {
+    return {model_, node.in(kPrompt), node.inputs[kMask], node.inputs[kForced], node};
+  }
 
   static int64_t longest(const Execution& node, const Decoding& decoding) {
     const auto length = static_cast<int64_t>(setting(node, kLongest, 0));
-    check(length > std::ssize(decoding.prompts()[0]), "max_length is {}, but the prompt already has {} tokens", length, decoding.prompts()[0].size());
+    check(length > std::ssize(decoding.prompts()[0]), "max_length is {}, but the prompt already has {} tokens", length,
+          decoding.prompts()[0].size());
     return length;
   }
 
   // For the last step of one row.
   std::vector<float> logits_of(const Decoding& decoding, int64_t row, int64_t rows, int64_t step = -1) const {
     const Tensor& all = decoding.logits();
-    check(all.rank() == 3 && all.shape[0] == rows && all.count() > 0 && vocabulary_ <= all.shape[2], "the logits have the shape {}, but there are {} sequences", all.shape, rows);
-    return to_vector<float>(all.slice(0, row, 1).slice(1, step < 0 ? all.shape[1] - 1 : step, 1).slice(2, 0, vocabulary_ > 0 ? vocabulary_ : all.shape[2]));
+    check(all.rank() == 3 && all.shape[0] == rows && all.count() > 0 && vocabulary_ <= all.shape[2],
+          "the logits have the shape {}, but there are {} sequences", all.shape, rows);
+    return to_vector<float>(all.slice(0, row, 1)
+                                .slice(1, step < 0 ? all.shape[1] - 1 : step, 1)
+                                .slice(2, 0, vocabulary_ > 0 ? vocabulary_ : all.shape[2]));
   }
 
   void store(const Tokens& tokens, int64_t row, const Tensor& all) const {
@@ -104,7 +137,8 @@ class Search : public Opaque {
 
 class GreedySearch final : public Search {
  public:
-  GreedySearch(Lowering& node, std::vector<Value*>& inputs) : Search("GreedySearch", {tensor_fact(ElementType::Int32, 2)}, node, inputs) {}
+  GreedySearch(Lowering& node, std::vector<Value*>& inputs)
+      : Search("GreedySearch", {tensor_fact(ElementType::Int32, 2)}, node, inputs) {}
 
   void run(Execution& node) const override {
     const TokenRules rules = rules_for(node);
@@ -137,18 +171,25 @@ void take_log_softmax(std::span<float> x) {
   for (float& value : x) value = value - largest - log_sum;
 }
 
-// The outputs are the sequences, their scores, the scores of all words at each step, and the chance that there is no speech.
+// The outputs are the sequences, their scores, the scores of all words at each step, and the chance that there is no
+// speech.
 class BeamSearch final : public Search {
  public:
   BeamSearch(Lowering& node, std::vector<Value*>& inputs)
-      : Search("BeamSearch", {tensor_fact(ElementType::Int32, 3), tensor_fact(ElementType::Float, 2), tensor_fact(ElementType::Float, 4), tensor_fact(ElementType::Float, 1)}, node, inputs),
-        stops_early_(node.flag("early_stopping")), keeps_scores_(node.wants(2)), no_speech_token_(node.wants(4) ? node.get<int64_t>("no_speech_token_id") : -1) {}
+      : Search("BeamSearch",
+               {tensor_fact(ElementType::Int32, 3), tensor_fact(ElementType::Float, 2),
+                tensor_fact(ElementType::Float, 4), tensor_fact(ElementType::Float, 1)},
+               node, inputs),
+        stops_early_(node.flag("early_stopping")),
+        keeps_scores_(node.wants(2)),
+        no_speech_token_(node.wants(4) ? node.get<int64_t>("no_speech_token_id") : -1) {}
 
   void run(Execution& node) const override {
     const TokenRules rules = rules_for(node);
     const auto beams = static_cast<int64_t>(setting(node, kBeams, 1));
     const auto returned = static_cast<int64_t>(setting(node, kReturned, 1));
-    check(returned >= 1 && returned <= beams && beams <= limits::kBeams, "it cannot return {} sequences of {} beams; the limit is {}", returned, beams, limits::kBeams);
+    check(returned >= 1 && returned <= beams && beams <= limits::kBeams,
+          "it cannot return {} sequences of {} beams; the limit is {}", returned, beams, limits::kBeams);
     Decoding decoding = start(node);
     const int64_t batch = std::ssize(decoding.prompts());
     const int64_t steps = longest(node, decoding) - std::ssize(decoding.prompts()[0]);
@@ -180,7 +221,8 @@ class BeamSearch final : public Search {
           for (const float score : own) scores.push_back(std::isnan(score) ? -kInfinity : score + totals[row]);
         }
         if (keeps_scores_) std::ranges::copy(scores, all_scores.as<float>() + (step * batch + entry) * beams * words);
-        extend(std::span(sequences).subspan(entry * beams, beams), entry * beams, scores, rules.end_token, finished[entry], next);
+        extend(std::span(sequences).subspan(entry * beams, beams), entry * beams, scores, rules.end_token,
+               finished[entry], next);
       }
       sequences = std::move(next.sequences);
       totals = std::move(next.totals);
@@ -191,7 +233,8 @@ class BeamSearch final : public Search {
 
     auto* best_scores = node.allocate_output(1, {batch, returned}).as<float>();
     for (int64_t entry = 0; entry < batch; ++entry) {
-      for (int64_t row = entry * beams; row < (entry + 1) * beams && !finished[entry].is_done; ++row) finished[entry].add(sequences[row], totals[row]);
+      for (int64_t row = entry * beams; row < (entry + 1) * beams && !finished[entry].is_done; ++row)
+        finished[entry].add(sequences[row], totals[row]);
       for (int64_t i = 0; i < returned; ++i) {
         store(finished[entry].best[i].tokens, entry * returned + i, result);
         *best_scores++ = finished[entry].best[i].score;
@@ -207,11 +250,14 @@ class BeamSearch final : public Search {
   };
 
   // Twice as many candidates as beams leave enough even if each beam also ends.
-  void extend(std::span<const Tokens> beams, int64_t first_row, const std::vector<float>& scores, int32_t end_token, Hypotheses& finished, Continuation& next) const {
+  void extend(std::span<const Tokens> beams, int64_t first_row, const std::vector<float>& scores, int32_t end_token,
+              Hypotheses& finished, Continuation& next) const {
     const int64_t width = std::ssize(beams);
     const int64_t words = std::ssize(scores) / width;
     std::vector<int64_t> best(2 * width);
-    std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, std::ssize(scores)), best, [&](int64_t a, int64_t b) { return std::pair(scores[a], b) > std::pair(scores[b], a); });
+    std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, std::ssize(scores)), best, [&](int64_t a, int64_t b) {
+      return std::pair(scores[a], b) > std::pair(scores[b], a);
+    });
     for (int64_t rank = 0, taken = 0; taken < width; ++rank) {
       const int64_t beam = finished.is_done ? 0 : best[rank] / words;
       const int32_t token = finished.is_done ? model_.pad_token : static_cast<int32_t>(best[rank] % words);
@@ -224,7 +270,8 @@ class BeamSearch final : public Search {
       next.parents.push_back(first_row + beam);
       ++taken;
     }
-    finished.is_done = finished.is_done || (finished.is_full() && (stops_early_ || !finished.could_gain(scores[best[0]], beams[0].size())));
+    finished.is_done = finished.is_done ||
+                       (finished.is_full() && (stops_early_ || !finished.could_gain(scores[best[0]], beams[0].size())));
   }
 
   // As the model saw it right after the start token.
@@ -232,8 +279,10 @@ class BeamSearch final : public Search {
     for (int64_t entry = 0; entry < chances.count(); ++entry) {
       const Tokens& prompt = decoding.prompts()[entry];
       const int64_t place = std::ranges::find(prompt, model_.start_token) - prompt.begin();
-      std::vector<float> scores = logits_of(decoding, entry, chances.count(), place < decoding.logits().shape[1] ? place : -1);
-      check(no_speech_token_ < std::ssize(scores), "no_speech_token_id is {}, but there are {} words", no_speech_token_, scores.size());
+      std::vector<float> scores =
+          logits_of(decoding, entry, chances.count(), place < decoding.logits().shape[1] ? place : -1);
+      check(no_speech_token_ < std::ssize(scores), "no_speech_token_id is {}, but there are {} words", no_speech_token_,
+            scores.size());
       take_log_softmax(scores);
       chances.as<float>()[entry] = std::exp(scores[no_speech_token_]);
     }
@@ -251,14 +300,16 @@ void lower_beam_search(Lowering& node) {
   inputs.resize(kInputCount);
   const auto op = std::make_shared<BeamSearch>(node, inputs);
   const std::vector<Value*> results = node.add_node(op, inputs, 4).outputs;
-  for (const size_t output : {1, 2}) node.set_result_type(output, node.input(kLengthPenalty) ? node.stated_type(kLengthPenalty) : ElementType::Float);
+  for (const size_t output : {1, 2})
+    node.set_result_type(output, node.input(kLengthPenalty) ? node.stated_type(kLengthPenalty) : ElementType::Float);
   node.finish({results[0], results[1], results[2], nullptr, results[3]});
 }
 
 void lower_greedy_search(Lowering& node) {
   std::vector<Value*> inputs(kInputCount);
   size_t next = 0;
-  for (const Input input : {kPrompt, kLongest, kShortest, kRepetitionPenalty, kAllowed, kAllowedFirst, kMask}) inputs[input] = node.input(next++);
+  for (const Input input : {kPrompt, kLongest, kShortest, kRepetitionPenalty, kAllowed, kAllowedFirst, kMask})
+    inputs[input] = node.input(next++);
   const auto op = std::make_shared<GreedySearch>(node, inputs);
   node.finish(op, inputs);
 }

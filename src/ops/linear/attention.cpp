@@ -118,7 +118,8 @@ class Run {
       }
     }
     for (int64_t r = 0; r < queries.size(); ++r, out += out_.row_stride) {
-      if (length_ == 0 || (op_.zeros != Attention::kNever && sum[r] == 0) || (op_.zeros == Attention::kIfNan && std::isnan(sum[r]))) {
+      if (length_ == 0 || (op_.zeros != Attention::kNever && sum[r] == 0) ||
+          (op_.zeros == Attention::kIfNan && std::isnan(sum[r]))) {
         std::fill_n(out, width_, 0.0F);
       } else {
         k_.affine(out, 1 / sum[r], 0, width_, out);

@@ -46,22 +46,33 @@ void DecodingMatMul::run(Execution& node) const {
     const int64_t group = group_of[order[first]];
     check(group >= 0 && group < groups, "the index {} is out of range for {} groups", group, groups);
     for (count = 0; first + count < rows && group_of[order[first + count]] == group; ++count) {
-      if (node.has(1)) std::copy_n(node.in(0).as<float>() + order[first + count] * depth, depth, gathered + count * depth);
+      if (node.has(1))
+        std::copy_n(node.in(0).as<float>() + order[first + count] * depth, depth, gathered + count * depth);
     }
     k.pack(node.has(1) ? gathered : node.in(0).as<float>(), depth, count, 1, depth, packed);
-    node.team.for_ranges(ceil_div(columns, kColumns), kColumns * depth * (16 + count) / 16, [&](Range blocks, int member) {
-      const FloatMode mode(FloatMode::kFlush);
-      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-        const int64_t column = block * kColumns;
-        const int64_t width = std::min(kColumns, columns - column);
-        const float* weights = decode(node, {group * columns + column, group * columns + column + width}, decoded[member]);
-        k.multiply({.rows = width, .columns = count, .depth = depth, .a = weights, .a_stride = depth, .b = packed, .b_is_cached = true, .c = products[member], .c_stride = count});
-        for (int64_t i = 0; i < count; ++i) {
-          float* y = node.out().as<float>() + order[first + i] * columns + column;
-          for (int64_t j = 0; j < width; ++j) y[j] = products[member][j * count + i];
-        }
-      }
-    });
+    node.team.for_ranges(
+        ceil_div(columns, kColumns), kColumns * depth * (16 + count) / 16, [&](Range blocks, int member) {
+          const FloatMode mode(FloatMode::kFlush);
+          for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+            const int64_t column = block * kColumns;
+            const int64_t width = std::min(kColumns, columns - column);
+            const float* weights =
+                decode(node, {group * columns + column, group * columns + column + width}, decoded[member]);
+            k.multiply({.rows = width,
+                        .columns = count,
+                        .depth = depth,
+                        .a = weights,
+                        .a_stride = depth,
+                        .b = packed,
+                        .b_is_cached = true,
+                        .c = products[member],
+                        .c_stride = count});
+            for (int64_t i = 0; i < count; ++i) {
+              float* y = node.out().as<float>() + order[first + i] * columns + column;
+              for (int64_t j = 0; j < width; ++j) y[j] = products[member][j * count + i];
+            }
+          }
+        });
   }
   node.operations = 2.0 * static_cast<double>(node.out().count()) * static_cast<double>(depth);
 }
@@ -91,7 +102,8 @@ class GroupedMatMul final : public DecodingMatMul {
 void lower_grouped_matmul(Lowering& node) {
   Value* groups = node.input(2);
   Value* weights = node.flag("transB") ? node.input(1) : move_axis(node, node.input(1), 1, 2);
-  Value* rows = node.emit("Expand", {node.emit("Unsqueeze", {node.input(0), Shape{1}}), node.emit("Concat", {node.emit("Shape", {groups}), Shape{1}}, {{"axis", 0}})});
+  Value* rows = node.emit("Expand", {node.emit("Unsqueeze", {node.input(0), Shape{1}}),
+                                     node.emit("Concat", {node.emit("Shape", {groups}), Shape{1}}, {{"axis", 0}})});
   Value* y = node.type() == ElementType::Float
                  ? grouped_product(node, rows, groups, weights)
                  : node.emit("Einsum", {rows, node.emit("Gather", {weights, groups})}, {{"equation", "msk,msnk->msn"}});

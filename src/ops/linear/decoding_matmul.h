@@ -4,10 +4,11 @@
 
 namespace ortolan::engine {
 
-// Multiplies float32 rows [.., depth] by weights that are stored a column at a time, in whatever code. A few columns at a time
-// are decoded in the cache, so the weights never exist as floats.
+// Multiplies float32 rows [.., depth] by weights that are stored a column at a time, in whatever code. A few columns at
+// a time are decoded in the cache, so the weights never exist as floats.
 //
-// The inputs are the rows, optionally for each row the group of weights that it meets, and then whatever holds the weights.
+// The inputs are the rows, optionally for each row the group of weights that it meets, and then whatever holds the
+// weights.
 class DecodingMatMul : public Operator {
  public:
   using Operator::Operator;

@@ -27,7 +27,9 @@ struct Equation {
     const auto term = [&](std::string_view part) {
       std::string labels(part);
       if (const size_t dots = labels.find("..."); dots != std::string::npos) labels.replace(dots, 3, 1, '*');
-      check(std::ranges::all_of(labels, [](char c) { return c == '*' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }) && !has(part, '*'),
+      check(std::ranges::all_of(labels,
+                                [](char c) { return c == '*' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }) &&
+                !has(part, '*'),
             ErrorCode::InvalidGraph, "the equation {} is malformed", quote(text));
       std::ranges::replace(labels, '*', kEllipsis);
       return labels;
@@ -43,8 +45,9 @@ struct Equation {
     for (const auto& [label, count] : uses) {
       if (arrow == std::string::npos && (count == 1 || label == kEllipsis)) output += label;
     }
-    check(output == labels_where(output, [&](char label) { return uses.contains(label) || label == kEllipsis; }), ErrorCode::InvalidGraph,
-          "the result of the equation {} repeats a label, or has one that no operand has", quote(text));
+    check(output == labels_where(output, [&](char label) { return uses.contains(label) || label == kEllipsis; }),
+          ErrorCode::InvalidGraph, "the result of the equation {} repeats a label, or has one that no operand has",
+          quote(text));
   }
 
   std::vector<std::string> inputs;
@@ -59,13 +62,14 @@ class Relabel final : public ViewOperator {
   void infer_shapes(Inference& node) const override {
     const Dims& x = node.shape(0);
     const bool has_ellipsis = has(from_, kEllipsis);
-    check(has_ellipsis ? x.size() + 1 >= from_.size() : x.size() == from_.size(), "an operand of the shape {} does not fit the labels {}", x,
-          quote(from_));
+    check(has_ellipsis ? x.size() + 1 >= from_.size() : x.size() == from_.size(),
+          "an operand of the shape {} does not fit the labels {}", x, quote(from_));
     Dims& shape = node.out().shape.emplace();
     for (const Axes& sources : sources_of(x.size())) {
       shape.push_back(sources.empty() ? 1 : x[sources[0]]);
       for (const int64_t axis : sources)
-        check(!differ(x[axis], shape.back()), "an operand of the shape {} has no diagonal for the labels {}", x, quote(from_));
+        check(!differ(x[axis], shape.back()), "an operand of the shape {} has no diagonal for the labels {}", x,
+              quote(from_));
     }
   }
 
@@ -121,7 +125,8 @@ Labelled keep_only(Lowering& node, const Labelled& x, std::string_view wanted) {
 }
 
 Labelled contract(Lowering& node, const Labelled& a, const Labelled& b, std::string_view wanted) {
-  const std::string batch = labels_where(a.labels, [&](char c) { return c == kEllipsis || (has(b.labels, c) && has(wanted, c)); });
+  const std::string batch =
+      labels_where(a.labels, [&](char c) { return c == kEllipsis || (has(b.labels, c) && has(wanted, c)); });
   const std::string summed = labels_where(a.labels, [&](char c) { return has(b.labels, c) && !has(batch, c); });
   const std::string rows = labels_where(a.labels, [&](char c) { return !has(b.labels, c); });
   const std::string columns = labels_where(b.labels, [&](char c) { return !has(a.labels, c); });
@@ -129,9 +134,11 @@ Labelled contract(Lowering& node, const Labelled& a, const Labelled& b, std::str
   if (summed.empty()) return {node.emit("Mul", {relabel(node, a, result), relabel(node, b, result)}), result};
 
   // A summed label may have the size 1 on one side.
-  const auto spread = [&](const Labelled& x, const std::string& outer, const Labelled& other, const std::string& other_outer) {
+  const auto spread = [&](const Labelled& x, const std::string& outer, const Labelled& other,
+                          const std::string& other_outer) {
     Value* value = relabel(node, x, batch + outer + summed);
-    Value* sizes = node.emit("Shape", {relabel(node, other, batch + other_outer + summed)}, {{"start", -std::ssize(summed)}});
+    Value* sizes =
+        node.emit("Shape", {relabel(node, other, batch + other_outer + summed)}, {{"start", -std::ssize(summed)}});
     return node.emit("Expand", {value, sizes});
   };
   const auto as_matrices = [&](Value* x, size_t outer) {
@@ -145,7 +152,8 @@ Labelled contract(Lowering& node, const Labelled& a, const Labelled& b, std::str
   };
   Value* left = spread(a, rows, b, columns);
   Value* right = spread(b, columns, a, rows);
-  Value* products = node.emit("MatMul", {as_matrices(left, rows.size()), move_axis(node, as_matrices(right, columns.size()), -1, -2)});
+  Value* products = node.emit(
+      "MatMul", {as_matrices(left, rows.size()), move_axis(node, as_matrices(right, columns.size()), -1, -2)});
   const auto rule = [inner = summed.size(), counts = std::array{rows.size(), columns.size()}](Inference& shapes) {
     Dims shape(shapes.shape(0).begin(), shapes.shape(0).end() - 2);
     for (const size_t side : {0, 1}) {
@@ -160,21 +168,26 @@ Labelled contract(Lowering& node, const Labelled& a, const Labelled& b, std::str
 void lower_einsum(Lowering& node) {
   const Equation equation(node.get<std::string>("equation"));
   const size_t count = equation.inputs.size();
-  check(count == node.inputs().size(), ErrorCode::InvalidGraph, "the equation has {} operands, but there are {} inputs", count,
-        node.inputs().size());
+  check(count == node.inputs().size(), ErrorCode::InvalidGraph, "the equation has {} operands, but there are {} inputs",
+        count, node.inputs().size());
   std::vector<std::string> needed_after(count, equation.output);
-  for (size_t i = count - 1; i-- > 0;) needed_after[i] = labels_where(needed_after[i + 1] + equation.inputs[i + 1], [](char) { return true; });
+  for (size_t i = count - 1; i-- > 0;)
+    needed_after[i] = labels_where(needed_after[i + 1] + equation.inputs[i + 1], [](char) { return true; });
   Labelled result = keep_only(node, {node.input(0), equation.inputs[0]}, needed_after[0]);
   for (size_t i = 1; i < count; ++i)
-    result = contract(node, result, keep_only(node, {node.input(i), equation.inputs[i]}, result.labels + needed_after[i]), needed_after[i]);
-  if (!has(equation.output, kEllipsis) && std::ranges::any_of(equation.inputs, [](const std::string& labels) { return has(labels, kEllipsis); })) {
+    result =
+        contract(node, result, keep_only(node, {node.input(i), equation.inputs[i]}, result.labels + needed_after[i]),
+                 needed_after[i]);
+  if (!has(equation.output, kEllipsis) &&
+      std::ranges::any_of(equation.inputs, [](const std::string& labels) { return has(labels, kEllipsis); })) {
     // The ellipsis is summed over.
-    result.value = reshape_by(node, "EllipsisAsOneAxis", {result.value}, [named = result.labels.size() - 1](Inference& shapes) {
-      const Dims& whole = shapes.shape(0);
-      Dims shape(whole.end() - named, whole.end());
-      shape.insert(shape.begin(), product(whole, 0, whole.size() - named));
-      return shape;
-    });
+    result.value =
+        reshape_by(node, "EllipsisAsOneAxis", {result.value}, [named = result.labels.size() - 1](Inference& shapes) {
+          const Dims& whole = shapes.shape(0);
+          Dims shape(whole.end() - named, whole.end());
+          shape.insert(shape.begin(), product(whole, 0, whole.size() - named));
+          return shape;
+        });
     result.value = node.emit("ReduceSum", {result.value, Shape{0}}, {{"keepdims", 0}});
   }
   node.finish({relabel(node, result, equation.output)});

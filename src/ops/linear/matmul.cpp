@@ -150,7 +150,8 @@ void lower_matmul(Lowering& node) {
 void lower_gemm(Lowering& node) {
   const auto matrix = [&](size_t input, std::string_view transposed) {
     // From opset 29 on, the first operand has any rank.
-    if (input == 0 && node.opset() >= 29) return node.flag(transposed) ? swap_last_axes(node, node.input(0)) : node.input(0);
+    if (input == 0 && node.opset() >= 29)
+      return node.flag(transposed) ? swap_last_axes(node, node.input(0)) : node.input(0);
     return node.add(transpose(node.flag(transposed) ? Axes{1, 0} : Axes{0, 1}), {node.input(input)});
   };
   // Fractions of integers are truncated only at the end.

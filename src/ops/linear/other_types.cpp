@@ -13,10 +13,13 @@ struct Stacks {
   explicit Stacks(const Ports<Tensor>& node) : depth(node.in(0).shape.back()) {
     const Shape& a = node.in(0).shape;
     const Shape& b = node.in(1).shape;
-    const auto batch_of = [](const Shape& shape) { return Shape(shape.begin(), shape.end() - std::min<size_t>(shape.size(), 2)); };
+    const auto batch_of = [](const Shape& shape) {
+      return Shape(shape.begin(), shape.end() - std::min<size_t>(shape.size(), 2));
+    };
     columns = b.size() > 1 ? b.back() : 1;
     if (element_count(batch_of(b)) != 1) {
-      batch = Shape(node.out().shape.begin(), node.out().shape.begin() + std::max(batch_of(a).size(), batch_of(b).size()));
+      batch =
+          Shape(node.out().shape.begin(), node.out().shape.begin() + std::max(batch_of(a).size(), batch_of(b).size()));
       a_strides = broadcast_strides(batch_of(a), dense_strides(batch_of(a)), batch);
       b_strides = broadcast_strides(batch_of(b), dense_strides(batch_of(b)), batch);
     }
@@ -56,7 +59,9 @@ class WideMatMul final : public PlainMatMul {
   }
 
   // Unsigned sums wrap around, where signed ones would be undefined.
-  void run(Execution& node) const override { kFloats.contains(node.out().type) ? multiply<double>(node) : multiply<uint64_t>(node); }
+  void run(Execution& node) const override {
+    kFloats.contains(node.out().type) ? multiply<double>(node) : multiply<uint64_t>(node);
+  }
 
  private:
   static constexpr int64_t kTile = 4;
@@ -68,35 +73,41 @@ class WideMatMul final : public PlainMatMul {
     const ElementType type = node.out().type;
     const int64_t size = element_size(type);
     const int64_t blocks = ceil_div(s.rows, kBlockRows);
-    const PerMember<Wide> lefts = node.scratch.take_for_each<Wide>(node.team.size(), std::min(round_up(s.rows, kTile), kBlockRows) * s.depth);
+    const PerMember<Wide> lefts =
+        node.scratch.take_for_each<Wide>(node.team.size(), std::min(round_up(s.rows, kTile), kBlockRows) * s.depth);
     const PerMember<Wide> panels = node.scratch.take_for_each<Wide>(node.team.size(), kTile * s.depth);
-    node.team.for_ranges(s.count * blocks, std::min(s.rows, kBlockRows) * s.columns * s.depth, [&](Range range, int member) {
-      for (int64_t i = range.begin; i < range.end; ++i) {
-        const int64_t first = i % blocks * kBlockRows;
-        const int64_t rows = std::min(kBlockRows, s.rows - first);
-        std::fill(lefts[member] + rows * s.depth, lefts[member] + round_up(rows, kTile) * s.depth, 0);
-        widen(type, node.in(0).data + (s.a_matrix(i / blocks) * s.rows + first) * s.depth * size, 1, rows * s.depth, lefts[member]);
-        const std::byte* b = node.in(1).data + s.b_matrix(i / blocks) * s.depth * s.columns * size;
-        std::byte* c = node.out().data + (i / blocks * s.rows + first) * s.columns * size;
-        for (int64_t column = 0; column < s.columns; column += kTile) {
-          const int64_t width = std::min(kTile, s.columns - column);
-          for (int64_t j = 0; j < kTile; ++j)
-            widen(type, b + (column + std::min(j, width - 1)) * size, s.columns, s.depth, panels[member] + j * s.depth);
-          for (int64_t row = 0; row < rows; row += kTile) {
-            Wide sums[kTile][kTile] = {};
-            add_tile(lefts[member] + row * s.depth, panels[member], s.depth, sums);
-            for (int64_t r = 0; r < std::min(kTile, rows - row); ++r) narrow(sums[r], width, type, c + ((row + r) * s.columns + column) * size);
+    node.team.for_ranges(
+        s.count * blocks, std::min(s.rows, kBlockRows) * s.columns * s.depth, [&](Range range, int member) {
+          for (int64_t i = range.begin; i < range.end; ++i) {
+            const int64_t first = i % blocks * kBlockRows;
+            const int64_t rows = std::min(kBlockRows, s.rows - first);
+            std::fill(lefts[member] + rows * s.depth, lefts[member] + round_up(rows, kTile) * s.depth, 0);
+            widen(type, node.in(0).data + (s.a_matrix(i / blocks) * s.rows + first) * s.depth * size, 1, rows * s.depth,
+                  lefts[member]);
+            const std::byte* b = node.in(1).data + s.b_matrix(i / blocks) * s.depth * s.columns * size;
+            std::byte* c = node.out().data + (i / blocks * s.rows + first) * s.columns * size;
+            for (int64_t column = 0; column < s.columns; column += kTile) {
+              const int64_t width = std::min(kTile, s.columns - column);
+              for (int64_t j = 0; j < kTile; ++j)
+                widen(type, b + (column + std::min(j, width - 1)) * size, s.columns, s.depth,
+                      panels[member] + j * s.depth);
+              for (int64_t row = 0; row < rows; row += kTile) {
+                Wide sums[kTile][kTile] = {};
+                add_tile(lefts[member] + row * s.depth, panels[member], s.depth, sums);
+                for (int64_t r = 0; r < std::min(kTile, rows - row); ++r)
+                  narrow(sums[r], width, type, c + ((row + r) * s.columns + column) * size);
+              }
+            }
           }
-        }
-      }
-    });
+        });
   }
 
   template <class Wide>
   static void add_tile(const Wide* __restrict a, const Wide* __restrict b, int64_t depth, Wide (&sums)[kTile][kTile]) {
     for (int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 16
-      for (int64_t i = 0; i < kTile * kTile; ++i) sums[i / kTile][i % kTile] += a[i / kTile * depth + k] * b[i % kTile * depth + k];
+      for (int64_t i = 0; i < kTile * kTile; ++i)
+        sums[i / kTile][i % kTile] += a[i / kTile * depth + k] * b[i % kTile * depth + k];
     }
   }
 };
@@ -148,8 +159,10 @@ class Int16MatMul final : public PlainMatMul {
     const Tensor* b = node.in(1).data;
     if (b == nullptr || b->rank() == 0) return std::nullopt;
     const IntegerPanels panels(b->shape);
-    return Packing{1, "integer panels", 2 * checked_mul(panels.count, panels.size), [panels](const Tensor& source, std::byte* packed) {
-                     for (int64_t i = 0; i < panels.count; ++i) panels.pack(source, i, reinterpret_cast<int16_t*>(packed));
+    return Packing{1, "integer panels", 2 * checked_mul(panels.count, panels.size),
+                   [panels](const Tensor& source, std::byte* packed) {
+                     for (int64_t i = 0; i < panels.count; ++i)
+                       panels.pack(source, i, reinterpret_cast<int16_t*>(packed));
                    }};
   }
 
@@ -163,21 +176,23 @@ class Int16MatMul final : public PlainMatMul {
       for (int64_t i = range.begin; i < range.end; ++i) panels.pack(b, i, packed);
     });
     const int64_t blocks = ceil_div(s.rows, kBlockRows);
-    node.team.for_ranges(s.count * blocks * panels.per_matrix, std::min(s.rows, kBlockRows) * s.depth / 2 + 30, [&](Range range, int) {
-      for (int64_t i = range.begin; i < range.end; ++i) {
-        const int64_t panel = i % panels.per_matrix;
-        const int64_t row = i / panels.per_matrix % blocks * kBlockRows;
-        const int64_t matrix = i / panels.per_matrix / blocks;
-        kernels().multiply_integers({.rows = std::min(kBlockRows, s.rows - row),
-                                     .columns = std::min(panels.width, s.columns - panel * panels.width),
-                                     .depth = s.depth,
-                                     .a = node.in(0).as<int16_t>() + (s.a_matrix(matrix) * s.rows + row) * s.depth,
-                                     .a_stride = s.depth,
-                                     .b = packed + (s.b_matrix(matrix) * panels.per_matrix + panel) * panels.size,
-                                     .c = node.out().as<int32_t>() + (matrix * s.rows + row) * s.columns + panel * panels.width,
-                                     .c_stride = s.columns});
-      }
-    });
+    node.team.for_ranges(
+        s.count * blocks * panels.per_matrix, std::min(s.rows, kBlockRows) * s.depth / 2 + 30, [&](Range range, int) {
+          for (int64_t i = range.begin; i < range.end; ++i) {
+            const int64_t panel = i % panels.per_matrix;
+            const int64_t row = i / panels.per_matrix % blocks * kBlockRows;
+            const int64_t matrix = i / panels.per_matrix / blocks;
+            kernels().multiply_integers(
+                {.rows = std::min(kBlockRows, s.rows - row),
+                 .columns = std::min(panels.width, s.columns - panel * panels.width),
+                 .depth = s.depth,
+                 .a = node.in(0).as<int16_t>() + (s.a_matrix(matrix) * s.rows + row) * s.depth,
+                 .a_stride = s.depth,
+                 .b = packed + (s.b_matrix(matrix) * panels.per_matrix + panel) * panels.size,
+                 .c = node.out().as<int32_t>() + (matrix * s.rows + row) * s.columns + panel * panels.width,
+                 .c_stride = s.columns});
+          }
+        });
     node.operations = 2.0 * static_cast<double>(node.out().count()) * static_cast<double>(s.depth);
   }
 };

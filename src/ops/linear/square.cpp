@@ -6,8 +6,8 @@
 namespace ortolan::engine {
 namespace {
 
-// Gauss-Jordan elimination with row exchanges, on `size` rows of `width`. Returns the determinant of the leading square.
-// Columns past it end up multiplied by its inverse.
+// Gauss-Jordan elimination with row exchanges, on `size` rows of `width`. Returns the determinant of the leading
+// square. Columns past it end up multiplied by its inverse.
 double eliminate(double* rows, int64_t size, int64_t width) {
   double determinant = 1;
   for (int64_t k = 0; k < size; ++k) {
@@ -60,7 +60,8 @@ class SquareMatrices final : public Operator {
         }
         const double determinant = eliminate(rows, size, width);
         if (!inverts_) narrow(&determinant, 1, x.type, node.out().data + m * bytes);
-        for (int64_t i = 0; inverts_ && i < size; ++i) narrow(rows + i * width + size, size, x.type, node.out().data + (m * size + i) * size * bytes);
+        for (int64_t i = 0; inverts_ && i < size; ++i)
+          narrow(rows + i * width + size, size, x.type, node.out().data + (m * size + i) * size * bytes);
       }
     });
   }
@@ -69,8 +70,10 @@ class SquareMatrices final : public Operator {
   bool inverts_;
 };
 
-constexpr OperatorEntry kEntries[] = {{"Det", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SquareMatrices>(false)); }}};
-constexpr OperatorEntry kMicrosoftEntries[] = {{"Inverse", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SquareMatrices>(true)); }}};
+constexpr OperatorEntry kEntries[] = {
+    {"Det", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SquareMatrices>(false)); }}};
+constexpr OperatorEntry kMicrosoftEntries[] = {
+    {"Inverse", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SquareMatrices>(true)); }}};
 
 }  // namespace
 

@@ -23,9 +23,11 @@ Value* swiglu(Lowering& node, Value* gate, Value* linear) {
   }
   const double limit = node.number("swiglu_limit", std::numeric_limits<float>::infinity());
   const bool limits_late = node.flag("swiglu_limit_after_activation");
-  gate = node.emit("Swish", {limits_late ? gate : node.emit("Min", {gate, limit})}, {{"alpha", node.number("activation_alpha", 1)}});
+  gate = node.emit("Swish", {limits_late ? gate : node.emit("Min", {gate, limit})},
+                   {{"alpha", node.number("activation_alpha", 1)}});
   if (limits_late) gate = node.emit("Min", {gate, limit});
-  return node.emit("Mul", {gate, node.emit("Add", {node.emit("Clip", {linear, -limit, limit}), node.number("activation_beta", 0)})});
+  return node.emit(
+      "Mul", {gate, node.emit("Add", {node.emit("Clip", {linear, -limit, limit}), node.number("activation_beta", 0)})});
 }
 
 Value* activated(Lowering& node, Value* x, Value* linear) {
@@ -53,30 +55,38 @@ void finish_mixture(Lowering& node, Value* shares, bool normalizes, Layer layer)
   node.finish({reshape_like(node, node.emit("ReduceSum", {weighted, Shape{1}}), node.input(0))});
 }
 
-Value* plus_bias(Lowering& node, Value* x, Value* biases, Value* experts) { return biases ? node.emit("Add", {x, node.emit("Gather", {biases, experts})}) : x; }
+Value* plus_bias(Lowering& node, Value* x, Value* biases, Value* experts) {
+  return biases ? node.emit("Add", {x, node.emit("Gather", {biases, experts})}) : x;
+}
 
 void lower_moe(Lowering& node) {
   check(node.input(4) != nullptr, ErrorCode::InvalidGraph, "input 4 is missing");
-  finish_mixture(node, node.emit("Softmax", {node.input(1)}), node.flag("normalize_routing_weights"), [&](size_t number, Value* rows, Value* experts) {
-    Value* weights = node.input(2 * number);
-    return weights ? plus_bias(node, grouped_product(node, rows, experts, weights), node.input(2 * number + 1), experts) : nullptr;
-  });
+  finish_mixture(node, node.emit("Softmax", {node.input(1)}), node.flag("normalize_routing_weights"),
+                 [&](size_t number, Value* rows, Value* experts) {
+                   Value* weights = node.input(2 * number);
+                   return weights ? plus_bias(node, grouped_product(node, rows, experts, weights),
+                                              node.input(2 * number + 1), experts)
+                                  : nullptr;
+                 });
 }
 
 void lower_quantized_moe(Lowering& node) {
-  check(node.get_or<std::string>("quant_type", "int") == "int" && node.integer("weights_prepacked", 0) != 1, ErrorCode::NotImplemented,
-        "only integer weights in their plain layout are supported");
+  check(node.get_or<std::string>("quant_type", "int") == "int" && node.integer("weights_prepacked", 0) != 1,
+        ErrorCode::NotImplemented, "only integer weights in their plain layout are supported");
   check(node.input(5) != nullptr, ErrorCode::InvalidGraph, "input 5 is missing");
   // Without weights of their own, the picked experts always share the whole.
   Value* shares = node.input(14) ? node.input(14) : node.emit("Softmax", {node.input(1)});
-  finish_mixture(node, shares, !node.input(14) || node.flag("normalize_routing_weights"), [&](size_t number, Value* rows, Value* experts) -> Value* {
-    const size_t first = 3 * number - 1;
-    if (node.input(first) == nullptr) return nullptr;
-    check(node.input(first + 1) != nullptr, ErrorCode::InvalidGraph, "input {} is missing", first + 1);
-    const int64_t bits = node.count(format("fc{}_expert_weight_bits", number), node.integer("expert_weight_bits", 4));
-    const BlockCodes weights = {node.input(first), node.input(first + 1), node.input(10 + number), bits, node.integer("block_size", 0)};
-    return plus_bias(node, block_product(node, rows, experts, weights), node.input(first + 2), experts);
-  });
+  finish_mixture(node, shares, !node.input(14) || node.flag("normalize_routing_weights"),
+                 [&](size_t number, Value* rows, Value* experts) -> Value* {
+                   const size_t first = 3 * number - 1;
+                   if (node.input(first) == nullptr) return nullptr;
+                   check(node.input(first + 1) != nullptr, ErrorCode::InvalidGraph, "input {} is missing", first + 1);
+                   const int64_t bits =
+                       node.count(format("fc{}_expert_weight_bits", number), node.integer("expert_weight_bits", 4));
+                   const BlockCodes weights = {node.input(first), node.input(first + 1), node.input(10 + number), bits,
+                                               node.integer("block_size", 0)};
+                   return plus_bias(node, block_product(node, rows, experts, weights), node.input(first + 2), experts);
+                 });
 }
 
 constexpr OperatorEntry kEntries[] = {{"MoE", 3, 8, lower_moe}, {"QMoE", 3, 15, lower_quantized_moe}};

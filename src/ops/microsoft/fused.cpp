@@ -10,7 +10,8 @@ namespace {
 
 // The lowering of a standard operator of the same meaning.
 void lower_as_standard(Lowering& node) {
-  node.finish(node.emit_all(node.op_type(), {node.inputs().begin(), node.inputs().end()}, node.output_count(), node.attributes()));
+  node.finish(node.emit_all(node.op_type(), {node.inputs().begin(), node.inputs().end()}, node.output_count(),
+                            node.attributes()));
 }
 
 Value* biased_input(Lowering& node) { return add_biases(node, node.input(0), node.input(1)); }
@@ -28,10 +29,13 @@ void lower_skip_norm(Lowering& node) {
   const bool wants_statistics = node.wants(1) || node.wants(2);
   std::vector<Value*> results;
   if (is_centred) {
-    results = node.emit_all("LayerNormalization", {sum, node.input(2), node.input(3)}, wants_statistics ? 3 : 1, norm_attributes(node));
+    results = node.emit_all("LayerNormalization", {sum, node.input(2), node.input(3)}, wants_statistics ? 3 : 1,
+                            norm_attributes(node));
   } else {
-    results = node.emit_all("SimplifiedLayerNormalization", {sum, node.input(2)}, wants_statistics ? 2 : 1, norm_attributes(node));
-    if (wants_statistics) results.insert(results.begin() + 1, node.emit("Expand", {0.0, node.emit("Shape", {results[1]})}));
+    results = node.emit_all("SimplifiedLayerNormalization", {sum, node.input(2)}, wants_statistics ? 2 : 1,
+                            norm_attributes(node));
+    if (wants_statistics)
+      results.insert(results.begin() + 1, node.emit("Expand", {0.0, node.emit("Shape", {results[1]})}));
   }
   for (const size_t output : {1, 2}) node.set_result_type(output, ElementType::Float);
   results.resize(3);
@@ -42,16 +46,22 @@ void lower_skip_norm(Lowering& node) {
 // `table(i)` gives input i, with the rows that `indices` name if there are any.
 void finish_embedding(Lowering& node, Value* positions, FunctionRef<Value*(size_t input, Value* indices)> table) {
   Value* tokens = node.input(0);
-  for (const size_t input : {2, 3, 5, 6}) check(node.input(input) != nullptr, ErrorCode::InvalidGraph, "input {} is missing", input);
-  check(!node.input(1) == !node.input(4), ErrorCode::InvalidGraph, "segment_ids and segment_embedding must be given together");
+  for (const size_t input : {2, 3, 5, 6})
+    check(node.input(input) != nullptr, ErrorCode::InvalidGraph, "input {} is missing", input);
+  check(!node.input(1) == !node.input(4), ErrorCode::InvalidGraph,
+        "segment_ids and segment_embedding must be given together");
   if (!positions) positions = node.emit("Range", {node.scalar(ElementType::Int64, 0), size_of(node, tokens, 1), 1.0});
-  Value* sum = add_biases(node, node.emit("Add", {table(2, tokens), table(3, positions)}), node.input(1) ? table(4, node.input(1)) : nullptr);
-  Value* is_real = node.input(7) ? cast(node, node.emit("Equal", {node.input(7), 1.0}), ElementType::Int32) : node.emit("Mul", {tokens, 0.0});
+  Value* sum = add_biases(node, node.emit("Add", {table(2, tokens), table(3, positions)}),
+                          node.input(1) ? table(4, node.input(1)) : nullptr);
+  Value* is_real = node.input(7) ? cast(node, node.emit("Equal", {node.input(7), 1.0}), ElementType::Int32)
+                                 : node.emit("Mul", {tokens, 0.0});
   node.finish({node.emit("LayerNormalization", {sum, table(5, nullptr), table(6, nullptr)}, norm_attributes(node)),
                node.emit("ReduceSum", {is_real, Shape{1}}, {{"keepdims", 0}}), sum});
 }
 
-Value* rows_of(Lowering& node, size_t input, Value* indices) { return indices ? node.emit("Gather", {node.input(input), indices}) : node.input(input); }
+Value* rows_of(Lowering& node, size_t input, Value* indices) {
+  return indices ? node.emit("Gather", {node.input(input), indices}) : node.input(input);
+}
 
 void lower_embedding(Lowering& node) {
   finish_embedding(node, node.input(8), [&](size_t input, Value* indices) { return rows_of(node, input, indices); });
@@ -59,7 +69,8 @@ void lower_embedding(Lowering& node) {
 
 void lower_quantized_embedding(Lowering& node) {
   finish_embedding(node, nullptr, [&](size_t input, Value* indices) {
-    return node.emit("DequantizeLinear", {rows_of(node, input, indices), node.input(input + 6), node.input(input + 11)});
+    return node.emit("DequantizeLinear",
+                     {rows_of(node, input, indices), node.input(input + 6), node.input(input + 11)});
   });
 }
 
@@ -76,12 +87,14 @@ void lower_group_norm(Lowering& node) {
 
 void lower_fused_matmul(Lowering& node) {
   const auto operand = [&](size_t input, std::string_view side) {
-    return transpose_by(node, "MatrixOrder", node.input(input), [batch = node.flag(format("transBatch{}", side)), swaps = node.flag(format("trans{}", side))](size_t rank) {
-      Axes axes = row_major(rank);
-      if (batch && rank > 2) std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
-      if (swaps && rank > 1) std::swap(axes[rank - 2], axes[rank - 1]);
-      return axes;
-    });
+    return transpose_by(
+        node, "MatrixOrder", node.input(input),
+        [batch = node.flag(format("transBatch{}", side)), swaps = node.flag(format("trans{}", side))](size_t rank) {
+          Axes axes = row_major(rank);
+          if (batch && rank > 2) std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
+          if (swaps && rank > 1) std::swap(axes[rank - 2], axes[rank - 1]);
+          return axes;
+        });
   };
   Value* y = node.emit("MatMul", {operand(0, "A"), operand(1, "B")});
   const float alpha = node.number("alpha", 1);
@@ -93,9 +106,11 @@ Value* activated(Lowering& node, Value* x, const std::vector<float>& parameters)
   const auto name = node.get_or<std::string>("activation");
   if (name.empty()) return x;
   if (name == "Clip" && parameters.size() == 2) return node.emit("Clip", {x, parameters[0], parameters[1]});
-  node.choice("activation", {"Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "HardSwish", "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu", "ScaledTanh", "ParametricSoftplus"});
+  node.choice("activation", {"Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "HardSwish", "Elu", "Selu",
+                             "Softplus", "Softsign", "ThresholdedRelu", "ScaledTanh", "ParametricSoftplus"});
   Attributes attributes;
-  for (size_t i = 0; i < std::min<size_t>(parameters.size(), 2); ++i) attributes[i == 0 ? "alpha" : "beta"] = parameters[i];
+  for (size_t i = 0; i < std::min<size_t>(parameters.size(), 2); ++i)
+    attributes[i == 0 ? "alpha" : "beta"] = parameters[i];
   for (const std::string key : {"alpha", "beta", "gamma"}) {
     if (const auto* value = node.find<float>("activation_" + key)) attributes[key] = *value;
   }
@@ -103,13 +118,20 @@ Value* activated(Lowering& node, Value* x, const std::vector<float>& parameters)
 }
 
 void lower_fused_conv(Lowering& node) {
-  Value* y = add_biases(node, node.emit("Conv", {node.input(0), node.input(1), node.input(2)}, node.attributes()), node.input(3));
+  Value* y = add_biases(node, node.emit("Conv", {node.input(0), node.input(1), node.input(2)}, node.attributes()),
+                        node.input(3));
   node.finish({activated(node, y, node.get_or<std::vector<float>>("activation_params"))});
 }
 
-void lower_fused_gemm(Lowering& node) { node.finish({activated(node, node.emit("Gemm", {node.input(0), node.input(1), node.input(2)}, node.attributes()), {})}); }
+void lower_fused_gemm(Lowering& node) {
+  node.finish(
+      {activated(node, node.emit("Gemm", {node.input(0), node.input(1), node.input(2)}, node.attributes()), {})});
+}
 
-void lower_range(Lowering& node) { node.finish({node.emit("Range", {node.input(0), node.input(1), node.input(2) ? node.input(2) : node.scalar(node.type(), 1)})}); }
+void lower_range(Lowering& node) {
+  node.finish({node.emit("Range",
+                         {node.input(0), node.input(1), node.input(2) ? node.input(2) : node.scalar(node.type(), 1)})});
+}
 
 void lower_unique(Lowering& node) {
   const std::vector<Value*> results = node.emit_all("Unique", {node.input(0)}, 4, {{"sorted", 0}});
@@ -117,16 +139,24 @@ void lower_unique(Lowering& node) {
 }
 
 void lower_unfold(Lowering& node) {
-  node.finish({sliding_windows(node, node.input(0), node.integer("dim", -1), node.integers({node.count("size")}), node.integers({node.count("step", 1)}))});
+  node.finish({sliding_windows(node, node.input(0), node.integer("dim", -1), node.integers({node.count("size")}),
+                               node.integers({node.count("step", 1)}))});
 }
 
-void lower_pad(Lowering& node) { node.finish({node.emit("Pad", {node.input(0), reshape(node, node.input(1), {-1}), node.input(2)}, node.attributes())}); }
+void lower_pad(Lowering& node) {
+  node.finish(
+      {node.emit("Pad", {node.input(0), reshape(node, node.input(1), {-1}), node.input(2)}, node.attributes())});
+}
 
 constexpr OperatorEntry kEntries[] = {
     {"Gelu", 1, 1, lower_as_standard},
     {"BiasGelu", 2, 2, [](Lowering& node) { node.finish({node.emit("Gelu", {biased_input(node)})}); }},
-    {"FastGelu", 1, 2, [](Lowering& node) { node.finish({node.emit("Gelu", {biased_input(node)}, {{"approximate", "tanh"}})}); }},
-    {"QuickGelu", 1, 1, [](Lowering& node) { node.finish({node.emit("Swish", {node.input(0)}, {{"alpha", node.number("alpha", 1.702F)}})}); }},
+    {"FastGelu", 1, 2,
+     [](Lowering& node) { node.finish({node.emit("Gelu", {biased_input(node)}, {{"approximate", "tanh"}})}); }},
+    {"QuickGelu", 1, 1,
+     [](Lowering& node) {
+       node.finish({node.emit("Swish", {node.input(0)}, {{"alpha", node.number("alpha", 1.702F)}})});
+     }},
     {"BiasSplitGelu", 2, 2, lower_bias_split_gelu},
     {"BiasAdd", 3, 3, [](Lowering& node) { node.finish({node.emit("Add", {biased_input(node), node.input(2)})}); }},
     {"SkipLayerNormalization", 3, 5, lower_skip_norm, kComputes, 4},
@@ -146,7 +176,8 @@ constexpr OperatorEntry kEntries[] = {
     {"Trilu", 1, 2, lower_as_standard, kExact},
     {"CausalConvWithState", 2, 4, lower_as_standard, kExact, 2},
     {"LinearAttention", 3, 6, lower_as_standard, kExact, 2},
-    {"ExpandDims", 2, 2, [](Lowering& node) { node.finish({node.emit("Unsqueeze", {node.input(0), node.input(1)})}); }, kExact},
+    {"ExpandDims", 2, 2, [](Lowering& node) { node.finish({node.emit("Unsqueeze", {node.input(0), node.input(1)})}); },
+     kExact},
     {"Pad", 2, 3, lower_pad, kExact},
     {"Range", 2, 3, lower_range, kExact},
     {"Unique", 1, 1, lower_unique, kExact, 3},

@@ -13,13 +13,17 @@ namespace ortolan::engine {
 namespace {
 
 void expect_count(const Inference& node, size_t input, const Dim& count, std::string_view what) {
-  if (node.has(input)) check(!differ(product(node.shape(input)), count), "{} have the shape {}, but must be {} in all", what, node.shape(input), count);
+  if (node.has(input))
+    check(!differ(product(node.shape(input)), count), "{} have the shape {}, but must be {} in all", what,
+          node.shape(input), count);
 }
 
 class BlockMatMul final : public DecodingMatMul {
  public:
-  explicit BlockMatMul(const BlockCodes& weights) : DecodingMatMul("BlockMatMul"), bits_(weights.bits), block_size_(weights.block_size), columns_(weights.columns) {
-    check(bits_ >= 2 && bits_ <= 8 && block_size_ >= 0 && block_size_ * bits_ % 8 == 0, ErrorCode::InvalidGraph, "blocks of {} codes of {} bits are not supported", block_size_, bits_);
+  explicit BlockMatMul(const BlockCodes& weights)
+      : DecodingMatMul("BlockMatMul"), bits_(weights.bits), block_size_(weights.block_size), columns_(weights.columns) {
+    check(bits_ >= 2 && bits_ <= 8 && block_size_ >= 0 && block_size_ * bits_ % 8 == 0, ErrorCode::InvalidGraph,
+          "blocks of {} codes of {} bits are not supported", block_size_, bits_);
   }
 
   void infer_types(Inference& node) const override {
@@ -34,17 +38,27 @@ class BlockMatMul final : public DecodingMatMul {
   enum Input { kScales = kWeights + 1, kZeroPoints, kBlockIndices };
 
   template <class Integer>
-  Integer blocks_in(const Integer& depth) const { return block_size_ == 0 ? 1 : ceil_div(depth, block_size_); }
+  Integer blocks_in(const Integer& depth) const {
+    return block_size_ == 0 ? 1 : ceil_div(depth, block_size_);
+  }
   template <class Integer>
-  Integer bytes_for(const Integer& codes) const { return ceil_div(codes * bits_, 8); }
+  Integer bytes_for(const Integer& codes) const {
+    return ceil_div(codes * bits_, 8);
+  }
 
   Dim column_count(Inference& node, const Dim& depth) const override {
     if (node.has(1)) node.expect_rank(kWeights, 3, 3);
     const Dim all = node.has(1) ? product(node.shape(kWeights), 0, 2) : columns_;
     const Dim blocks = blocks_in(depth);
-    expect_count(node, kWeights, all * bytes_for(block_size_ == 0 ? depth : blocks * block_size_), "the weights' bytes");
+    expect_count(node, kWeights, all * bytes_for(block_size_ == 0 ? depth : blocks * block_size_),
+                 "the weights' bytes");
     expect_count(node, kScales, all * blocks, "the scales");
-    if (node.has(kZeroPoints)) expect_count(node, kZeroPoints, node.in(kZeroPoints).type == ElementType::Float ? all * blocks : packs_across_columns() ? bytes_for(all) : all * bytes_for(blocks), "the zero points");
+    if (node.has(kZeroPoints))
+      expect_count(node, kZeroPoints,
+                   node.in(kZeroPoints).type == ElementType::Float ? all * blocks
+                   : packs_across_columns()                        ? bytes_for(all)
+                                                                   : all * bytes_for(blocks),
+                   "the zero points");
     expect_count(node, kBlockIndices, depth, "the block indices");
     return node.has(1) ? node.shape(kWeights)[1] : columns_;
   }
@@ -56,7 +70,8 @@ class BlockMatMul final : public DecodingMatMul {
     const int64_t blocks = blocks_in(depth);
     const int64_t run = node.has(kBlockIndices) ? 1 : block_size_ == 0 ? depth : block_size_;
     for (int64_t column = columns.begin; column < columns.end; ++column) {
-      const uint8_t* codes = node.in(kWeights).as<uint8_t>() + column * bytes_for(block_size_ == 0 ? depth : blocks * block_size_);
+      const uint8_t* codes =
+          node.in(kWeights).as<uint8_t>() + column * bytes_for(block_size_ == 0 ? depth : blocks * block_size_);
       float* out = buffer + (column - columns.begin) * depth;
       for (int64_t first = 0; first < depth; first += run) {
         const int64_t block = node.has(kBlockIndices) ? index_at(node.in(kBlockIndices), first, blocks) : first / run;
@@ -79,7 +94,8 @@ class BlockMatMul final : public DecodingMatMul {
     if (!node.has(kZeroPoints)) return static_cast<float>(1 << (bits_ - 1));
     const Tensor& points = node.in(kZeroPoints);
     if (points.type == ElementType::Float) return points.as<float>()[column * blocks + block];
-    return packs_across_columns() ? bit_field(points.as<uint8_t>(), column, bits_) : bit_field(points.as<uint8_t>() + column * bytes_for(blocks), block, bits_);
+    return packs_across_columns() ? bit_field(points.as<uint8_t>(), column, bits_)
+                                  : bit_field(points.as<uint8_t>() + column * bytes_for(blocks), block, bits_);
   }
 
   int64_t bits_;
@@ -91,7 +107,10 @@ class BlockMatMul final : public DecodingMatMul {
 class Bnb4MatMul final : public DecodingMatMul {
  public:
   explicit Bnb4MatMul(const Lowering& node)
-      : DecodingMatMul("Bnb4MatMul"), columns_(node.count("N")), block_size_(node.count("block_size")), levels_(node.get<int64_t>("quant_type") == 0 ? kFloat4 : kNormalFloat4) {}
+      : DecodingMatMul("Bnb4MatMul"),
+        columns_(node.count("N")),
+        block_size_(node.count("block_size")),
+        levels_(node.get<int64_t>("quant_type") == 0 ? kFloat4 : kNormalFloat4) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(kWeights, {ElementType::Uint8});
@@ -100,9 +119,11 @@ class Bnb4MatMul final : public DecodingMatMul {
   }
 
  private:
-  static constexpr float kFloat4[] = {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3, -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F};
-  static constexpr float kNormalFloat4[] = {-1, -0.69619280F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.09105004F, 0,
-                                            0.07958030F, 0.16093020F, 0.24611230F, 0.33791524F, 0.44070983F, 0.56261700F, 0.72295684F, 1};
+  static constexpr float kFloat4[] = {0,     1.0F / 192,  2.0F / 3,  1,  1.0F / 3,  0.5F,  1.0F / 6,  0.25F,
+                                      -0.0F, -1.0F / 192, -2.0F / 3, -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F};
+  static constexpr float kNormalFloat4[] = {
+      -1,          -0.69619280F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.09105004F, 0,
+      0.07958030F, 0.16093020F,  0.24611230F,  0.33791524F,  0.44070983F,  0.56261700F,  0.72295684F,  1};
 
   Dim column_count(Inference& node, const Dim& depth) const override {
     expect_count(node, kWeights, ceil_div(depth * columns_, 2), "the weights' bytes");
@@ -116,7 +137,8 @@ class Bnb4MatMul final : public DecodingMatMul {
     float* out = buffer;
     for (int64_t i = columns.begin * depth; i < columns.end * depth;) {
       const float scale = node.in(kWeights + 1).as<float>()[i / block_size_];
-      for (const int64_t end = std::min(round_up(i + 1, block_size_), columns.end * depth); i < end; ++i) *out++ = levels_[bit_field(codes, i ^ 1, 4)] * scale;
+      for (const int64_t end = std::min(round_up(i + 1, block_size_), columns.end * depth); i < end; ++i)
+        *out++ = levels_[bit_field(codes, i ^ 1, 4)] * scale;
     }
     return buffer;
   }
@@ -130,8 +152,11 @@ class Bnb4MatMul final : public DecodingMatMul {
 class GatherBlockQuantized final : public Indexing {
  public:
   explicit GatherBlockQuantized(const Lowering& node)
-      : Indexing("GatherBlockQuantized"), gather_axis_(node.integer("gather_axis", 0)), block_axis_(node.integer("quantize_axis", 1)),
-        block_size_(node.integer("block_size", 128) == 0 ? INT64_MAX / 2 : node.count("block_size", 128)), bits_(node.type() == ElementType::Uint8 ? node.integer("bits", 4) : 8) {
+      : Indexing("GatherBlockQuantized"),
+        gather_axis_(node.integer("gather_axis", 0)),
+        block_axis_(node.integer("quantize_axis", 1)),
+        block_size_(node.integer("block_size", 128) == 0 ? INT64_MAX / 2 : node.count("block_size", 128)),
+        bits_(node.type() == ElementType::Uint8 ? node.integer("bits", 4) : 8) {
     check(bits_ == 2 || bits_ == 4 || bits_ == 8, ErrorCode::InvalidGraph, "bits is {}, but must be 2, 4 or 8", bits_);
   }
 
@@ -182,9 +207,13 @@ class GatherBlockQuantized final : public Indexing {
           run = has_runs ? std::min(block_size_, table.back() - at.back()) : 1;
           at[block_axis] /= block_size_;
           const float scale = element(node.in(2), at, 8);
-          const float zero = node.has(3) ? element(node.in(3), at, bits_) : codes.type == ElementType::Uint8 ? static_cast<float>(1 << (bits_ - 1)) : 0;
+          const float zero = node.has(3)                        ? element(node.in(3), at, bits_)
+                             : codes.type == ElementType::Uint8 ? static_cast<float>(1 << (bits_ - 1))
+                                                                : 0;
           if (bits_ == 8) widen(codes.type, codes.data + first + i, 1, run, y + i);
-          for (int64_t k = i; k < i + run; ++k) y[k] = ((bits_ == 8 ? y[k] : static_cast<float>(bit_field(codes.as<uint8_t>(), first + k, bits_))) - zero) * scale;
+          for (int64_t k = i; k < i + run; ++k)
+            y[k] = ((bits_ == 8 ? y[k] : static_cast<float>(bit_field(codes.as<uint8_t>(), first + k, bits_))) - zero) *
+                   scale;
         }
       }
     });
@@ -194,7 +223,8 @@ class GatherBlockQuantized final : public Indexing {
   // An axis of size 1 broadcasts. Under 8 bits, the last one is packed.
   static float element(const Tensor& x, const Shape& at, int64_t bits) {
     int64_t offset = 0;
-    for (size_t axis = 0; axis + (bits < 8 ? 1 : 0) < at.size(); ++axis) offset += x.shape[axis] == 1 ? 0 : at[axis] * x.strides[axis];
+    for (size_t axis = 0; axis + (bits < 8 ? 1 : 0) < at.size(); ++axis)
+      offset += x.shape[axis] == 1 ? 0 : at[axis] * x.strides[axis];
     if (bits < 8) return bit_field(x.as<uint8_t>() + offset, at.back(), bits);
     float value = 0;
     widen(x.type, x.data + offset * element_size(x.type), 1, 1, &value);
@@ -219,7 +249,9 @@ Value* rows_of_depth(Lowering& node) {
 
 void lower_nbits(Lowering& node) {
   refuse_attributes(node, {"weight_prepacked"});
-  Value* y = block_product(node, rows_of_depth(node), nullptr, {node.input(1), node.input(2), node.input(3), node.count("bits", 4), node.count("block_size"), node.input(4), node.count("N")});
+  Value* y = block_product(node, rows_of_depth(node), nullptr,
+                           {node.input(1), node.input(2), node.input(3), node.count("bits", 4),
+                            node.count("block_size"), node.input(4), node.count("N")});
   node.finish({node.input(5) ? node.emit("Add", {y, node.input(5)}) : y});
 }
 
@@ -242,7 +274,8 @@ constexpr OperatorEntry kEntries[] = {
 }  // namespace
 
 Value* block_product(Builder& builder, Value* rows, Value* groups, const BlockCodes& weights) {
-  return builder.add(std::make_shared<BlockMatMul>(weights), {rows, groups, weights.codes, weights.scales, weights.zero_points, weights.block_indices});
+  return builder.add(std::make_shared<BlockMatMul>(weights),
+                     {rows, groups, weights.codes, weights.scales, weights.zero_points, weights.block_indices});
 }
 
 OperatorEntries microsoft_low_bit_operators() { return kEntries; }

@@ -10,9 +10,9 @@ struct BlockCodes {
   Value* scales;
   Value* zero_points;  // packed like the codes, or floats. Null means the middle of the range.
   int64_t bits;
-  int64_t block_size;             // zero means one block for a whole column
+  int64_t block_size;              // zero means one block for a whole column
   Value* block_indices = nullptr;  // for each row, the block whose scale it uses
-  int64_t columns = 0;            // needed without groups
+  int64_t columns = 0;             // needed without groups
 };
 
 // See DecodingMatMul. `groups` may be null.

@@ -12,7 +12,8 @@ inline void refuse_attributes(const Lowering& node, std::initializer_list<std::s
 }
 
 inline void refuse_inputs(const Lowering& node, std::initializer_list<size_t> inputs) {
-  for (const size_t input : inputs) check(node.input(input) == nullptr, ErrorCode::NotImplemented, "input {} is not supported", input);
+  for (const size_t input : inputs)
+    check(node.input(input) == nullptr, ErrorCode::NotImplemented, "input {} is not supported", input);
 }
 
 }  // namespace ortolan::engine

@@ -19,7 +19,8 @@ class SquaredDistances final : public Operator {
   void infer_shapes(Inference& node) const override {
     const Dims& a = node.shape(0);
     const Dims& b = node.shape(1);
-    check(a.size() == 2 && b.size() == 2 && !differ(a[1], b[1]), "points of the shapes {} and {} have no distance", a, b);
+    check(a.size() == 2 && b.size() == 2 && !differ(a[1], b[1]), "points of the shapes {} and {} have no distance", a,
+          b);
     node.out().shape = Dims{a[0], b[0]};
   }
 
@@ -29,7 +30,8 @@ class SquaredDistances final : public Operator {
     with_float_type(node.out().type, [&]<class T>(T) {
       node.team.for_ranges(node.out().count(), depth / 2 + 10, [&](Range pairs, int) {
         for (int64_t i = pairs.begin; i < pairs.end; ++i)
-          node.out().as<T>()[i] = distance(node.in(0).as<T>() + i / columns * depth, node.in(1).as<T>() + i % columns * depth, depth);
+          node.out().as<T>()[i] =
+              distance(node.in(0).as<T>() + i / columns * depth, node.in(1).as<T>() + i % columns * depth, depth);
       });
     });
   }
@@ -61,7 +63,9 @@ constexpr OperatorEntry kEntries[] = {{"CDist", 2, 2, lower_distances}};
 
 }  // namespace
 
-Value* squared_distances(Builder& builder, Value* a, Value* b) { return builder.add(std::make_shared<SquaredDistances>(), {a, b}); }
+Value* squared_distances(Builder& builder, Value* a, Value* b) {
+  return builder.add(std::make_shared<SquaredDistances>(), {a, b});
+}
 
 OperatorEntries microsoft_distance_operators() { return kEntries; }
 

@@ -43,14 +43,17 @@ class TreeEnsemble final : public Operator {
       is_uniform_ = is_uniform_ && branch.test == forest_.branches[0].test && branch.test <= Forest::kBelow;
     }
     for (const Forest::Vote& vote : forest_.votes)
-      check(vote.target >= 0 && vote.target < forest_.targets, ErrorCode::InvalidGraph, "a leaf votes for the target {}, but there are {}", vote.target, forest_.targets);
-    check(forest_.base.empty() || std::ssize(forest_.base) == forest_.targets, ErrorCode::InvalidGraph, "there are {} base values for {} targets", forest_.base.size(), forest_.targets);
+      check(vote.target >= 0 && vote.target < forest_.targets, ErrorCode::InvalidGraph,
+            "a leaf votes for the target {}, but there are {}", vote.target, forest_.targets);
+    check(forest_.base.empty() || std::ssize(forest_.base) == forest_.targets, ErrorCode::InvalidGraph,
+          "there are {} base values for {} targets", forest_.base.size(), forest_.targets);
   }
 
   void infer_types(Inference& node) const override { node.out().type = ElementType::Double; }
 
   void infer_shapes(Inference& node) const override {
-    check(node.shape(0)[1].highest() >= static_cast<double>(features_), "the trees test {} features, but the input has the shape {}", features_, node.shape(0));
+    check(node.shape(0)[1].highest() >= static_cast<double>(features_),
+          "the trees test {} features, but the input has the shape {}", features_, node.shape(0));
     node.out().shape = Dims{node.shape(0)[0], forest_.targets};
   }
 
@@ -58,8 +61,10 @@ class TreeEnsemble final : public Operator {
     with_float_type(node.in(0).type, [&]<class T>(T) {
       node.team.for_ranges(node.in(0).shape[0], 40 * std::ssize(forest_.roots), [&](Range rows, int) {
         const auto run_with = [&](const auto& holds) { score<T>(node, rows, holds); };
-        if (!is_uniform_ || forest_.branches.empty()) return run_with([&](const Forest::Branch& b, double x) { return passes(b, x); });
-        if (forest_.branches[0].test == Forest::kBelow) return run_with([](const Forest::Branch& b, double x) { return x < b.threshold; });
+        if (!is_uniform_ || forest_.branches.empty())
+          return run_with([&](const Forest::Branch& b, double x) { return passes(b, x); });
+        if (forest_.branches[0].test == Forest::kBelow)
+          return run_with([](const Forest::Branch& b, double x) { return x < b.threshold; });
         run_with([](const Forest::Branch& b, double x) { return x <= b.threshold; });
       });
     });
@@ -86,7 +91,8 @@ class TreeEnsemble final : public Operator {
     constexpr int64_t kBlockRows = 64;
     const int64_t trees = std::ssize(forest_.roots);
     const int64_t width = node.in(0).shape[1];
-    const std::span scores = node.out().elements<double>().subspan(rows.begin * forest_.targets, rows.size() * forest_.targets);
+    const std::span scores =
+        node.out().elements<double>().subspan(rows.begin * forest_.targets, rows.size() * forest_.targets);
     std::ranges::fill(scores, forest_.merge <= Forest::kSum ? 0 : NAN);
     for (int64_t block = 0; block < rows.size(); block += kBlockRows) {
       for (int64_t first = 0; first < trees; first += kWalks) {
@@ -100,7 +106,8 @@ class TreeEnsemble final : public Operator {
               if (at[i] < 0) continue;
               const Forest::Branch& branch = forest_.branches[at[i]];
               const double value = x[branch.feature];
-              at[i] = branch.next[static_cast<int>(holds(branch, value)) | (static_cast<int>(branch.takes_missing) & static_cast<int>(std::isnan(value)))];
+              at[i] = branch.next[static_cast<int>(holds(branch, value)) |
+                                  (static_cast<int>(branch.takes_missing) & static_cast<int>(std::isnan(value)))];
               goes_on = true;
             }
           }
@@ -119,7 +126,9 @@ class TreeEnsemble final : public Operator {
     for (int64_t v = votes.begin; v < votes.end; ++v) {
       const auto [target, weight] = forest_.votes[v];
       double& score = scores[target];
-      score = forest_.merge <= Forest::kSum ? score + weight : forest_.merge == Forest::kMin ? std::fmin(score, weight) : std::fmax(score, weight);
+      score = forest_.merge <= Forest::kSum   ? score + weight
+              : forest_.merge == Forest::kMin ? std::fmin(score, weight)
+                                              : std::fmax(score, weight);
     }
   }
 

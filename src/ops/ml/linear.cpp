@@ -9,11 +9,13 @@ Value* linear_scores(Lowering& node, int64_t targets) {
   Value* x = feature_rows(node);
   const auto intercepts = node.get_or<std::vector<float>>("intercepts");
   Value* weights = floats_like(node, node.get<std::vector<float>>("coefficients"), {targets, -1}, x);
-  return node.emit("Gemm", {x, weights, intercepts.empty() ? nullptr : floats_like(node, intercepts, {targets}, x)}, {{"transB", 1}});
+  return node.emit("Gemm", {x, weights, intercepts.empty() ? nullptr : floats_like(node, intercepts, {targets}, x)},
+                   {{"transB", 1}});
 }
 
 void lower_regressor(Lowering& node) {
-  node.finish({cast(node, transformed(node, linear_scores(node, node.count("targets", 1)), post_transform_of(node)), ElementType::Float)});
+  node.finish({cast(node, transformed(node, linear_scores(node, node.count("targets", 1)), post_transform_of(node)),
+                    ElementType::Float)});
 }
 
 void lower_classifier(Lowering& node) {

@@ -16,7 +16,8 @@ Value* kernel_values(Lowering& node, std::string_view attribute, int64_t count) 
   Value* x = feature_rows(node);
   Value* vectors = floats_like(node, node.get<Floats>(attribute), {count, -1}, x);
   enum Kernel { kLinear, kPolynomial, kRadial, kSigmoid };
-  const size_t kernel = attribute == "coefficients" ? size_t{kLinear} : node.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
+  const size_t kernel =
+      attribute == "coefficients" ? size_t{kLinear} : node.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
   Floats parameters = node.get_or<Floats>("kernel_params");
   parameters.resize(3);
   const auto [gamma, offset, degree] = std::tuple(parameters[0], parameters[1], parameters[2]);
@@ -37,24 +38,30 @@ void lower_regressor(Lowering& node) {
   Value* y = vectors > 0 ? kernel_values(node, "support_vectors", vectors) : kernel_values(node, "coefficients", 1);
   if (vectors > 0) y = node.emit("MatMul", {y, floats_like(node, node.get<Floats>("coefficients"), {vectors, 1}, y)});
   y = plus_first_rho(node, y);
-  if (node.flag("one_class")) y = node.emit("Where", {node.emit("Greater", {y, 0.0}), node.scalar(y->fact.type, 1), -1.0});
+  if (node.flag("one_class"))
+    y = node.emit("Where", {node.emit("Greater", {y, 0.0}), node.scalar(y->fact.type, 1), -1.0});
   node.finish({cast(node, transformed(node, y, post_transform_of(node)), ElementType::Float)});
 }
 
-// Each pair of classes has a classifier of its own. From kernel values, this gives the class with the most votes, and either
-// the pairs' scores or the classes' probabilities.
+// Each pair of classes has a classifier of its own. From kernel values, this gives the class with the most votes, and
+// either the pairs' scores or the classes' probabilities.
 class OneAgainstOne final : public Operator {
  public:
   explicit OneAgainstOne(const Lowering& node)
-      : Operator("OneAgainstOne"), coefficients_(node.get<Floats>("coefficients")), rho_(node.get<Floats>("rho")), slopes_(node.get_or<Floats>("prob_a")), offsets_(node.get_or<Floats>("prob_b")) {
+      : Operator("OneAgainstOne"),
+        coefficients_(node.get<Floats>("coefficients")),
+        rho_(node.get<Floats>("rho")),
+        slopes_(node.get_or<Floats>("prob_a")),
+        offsets_(node.get_or<Floats>("prob_b")) {
     for (const int64_t count : node.get<Integers>("vectors_per_class")) {
       check(count >= 0, ErrorCode::InvalidGraph, "vectors_per_class has the negative count {}", count);
       starts_.push_back(checked_add(starts_.back(), count));
     }
     const size_t pairs = classes() * (classes() - 1) / 2;
-    check(classes() >= 2 && std::ssize(coefficients_) == checked_mul(classes() - 1, vectors()) && rho_.size() == pairs &&
-              slopes_.size() == offsets_.size() && (slopes_.empty() || slopes_.size() == pairs), ErrorCode::InvalidGraph,
-          "coefficients, rho, prob_a or prob_b do not fit {} classes with {} vectors", classes(), vectors());
+    check(classes() >= 2 && std::ssize(coefficients_) == checked_mul(classes() - 1, vectors()) &&
+              rho_.size() == pairs && slopes_.size() == offsets_.size() && (slopes_.empty() || slopes_.size() == pairs),
+          ErrorCode::InvalidGraph, "coefficients, rho, prob_a or prob_b do not fit {} classes with {} vectors",
+          classes(), vectors());
   }
 
   int64_t classes() const { return std::ssize(starts_) - 1; }
@@ -83,7 +90,8 @@ class OneAgainstOne final : public Operator {
         float* scores = node.out(1).as<float>() + row * node.out(1).shape[1];
         std::ranges::fill(votes, 0);
         const auto share = [&](int64_t own, int64_t line) {
-          return std::inner_product(kernel.begin() + starts_[own], kernel.begin() + starts_[own + 1], coefficients_.begin() + line * vectors() + starts_[own], 0.0);
+          return std::inner_product(kernel.begin() + starts_[own], kernel.begin() + starts_[own + 1],
+                                    coefficients_.begin() + line * vectors() + starts_[own], 0.0);
         };
         for (int64_t i = 0, pair = 0; i < n; ++i) {
           for (int64_t j = i + 1; j < n; ++j, ++pair) {
@@ -120,7 +128,10 @@ class OneAgainstOne final : public Operator {
     for (int64_t round = 0; round < std::max<int64_t>(n, 100); ++round) {
       for (int64_t i = 0; i < n; ++i) slopes[i] = std::inner_product(p.begin(), p.end(), &q[i * n], 0.0);
       const auto level = [&] { return std::inner_product(p.begin(), p.end(), slopes.begin(), 0.0); };
-      if (std::ranges::all_of(slopes, [n, now = level()](double slope) { return std::abs(slope - now) < 0.005 / static_cast<double>(n); })) break;
+      if (std::ranges::all_of(slopes, [n, now = level()](double slope) {
+            return std::abs(slope - now) < 0.005 / static_cast<double>(n);
+          }))
+        break;
       for (int64_t i = 0; i < n; ++i) {
         const double step = (level() - slopes[i]) / q[i * n + i];
         p[i] += step;
@@ -147,8 +158,10 @@ void lower_classifier(Lowering& node) {
     return finish_classifier(node, best_class(node, scores), transformed(node, scores, transform));
   }
   const auto pairs = std::make_shared<OneAgainstOne>(node);
-  const std::vector<Value*> results = node.add_node(pairs, {kernel_values(node, "support_vectors", pairs->vectors())}, 2).outputs;
-  Value* scores = pairs->classes() == 2 && !pairs->gives_probabilities() ? for_both_classes(node, results[1], false) : results[1];
+  const std::vector<Value*> results =
+      node.add_node(pairs, {kernel_values(node, "support_vectors", pairs->vectors())}, 2).outputs;
+  Value* scores =
+      pairs->classes() == 2 && !pairs->gives_probabilities() ? for_both_classes(node, results[1], false) : results[1];
   finish_classifier(node, results[0], transformed(node, scores, transform));
 }
 

@@ -19,12 +19,15 @@ std::vector<double> numbers_of(const Lowering& node, const std::string& attribut
 }
 
 template <class List>
-const List& sized(const List& list, size_t size, std::string_view attribute) {
-  check(list.size() == size, ErrorCode::InvalidGraph, "{} has {} entries, but must have {}", attribute, list.size(), size);
+List sized(List list, size_t size, std::string_view attribute) {
+  check(list.size() == size, ErrorCode::InvalidGraph, "{} has {} entries, but must have {}", attribute, list.size(),
+        size);
   return list;
 }
 
-Integers integers_of(const Lowering& node, const std::string& attribute, size_t size) { return sized(node.get_or<Integers>(attribute), size, attribute); }
+Integers integers_of(const Lowering& node, const std::string& attribute, size_t size) {
+  return sized(node.get_or<Integers>(attribute), size, attribute);
+}
 
 Integers missing_value_flags(const Lowering& node, size_t size) {
   const std::string attribute = "nodes_missing_value_tracks_true";
@@ -36,13 +39,16 @@ int32_t index_from(int64_t value) {
   return static_cast<int32_t>(value);
 }
 
-// The older operators name each node by a tree and a number within it. `prefix` starts the names of the leaves' attributes.
+// The older operators name each node by a tree and a number within it. `prefix` starts the names of the leaves'
+// attributes.
 Forest read_named_nodes(const Lowering& node, const std::string& prefix) {
-  constexpr std::string_view kModes[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"};
+  constexpr std::string_view kModes[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
+                                         "BRANCH_GT",  "BRANCH_EQ", "BRANCH_NEQ"};
   const auto& modes = node.get<std::vector<std::string>>("nodes_modes");
   const size_t count = index_from(std::ssize(modes));
   const auto list = [&](const std::string& name) { return integers_of(node, "nodes_" + name, count); };
-  const Integers trees = list("treeids"), names = list("nodeids"), features = list("featureids"), missing = missing_value_flags(node, count);
+  const Integers trees = list("treeids"), names = list("nodeids"), features = list("featureids"),
+                 missing = missing_value_flags(node, count);
   const Integers children[] = {list("falsenodeids"), list("truenodeids")};
   const std::vector<double> thresholds = sized(numbers_of(node, "nodes_values"), count, "nodes_values");
 
@@ -58,14 +64,18 @@ Forest read_named_nodes(const Lowering& node, const std::string& prefix) {
   std::unordered_set<int64_t> seen_trees;
   for (int32_t i = 0, branches = 0; std::cmp_less(i, count); ++i) {
     const Forest::Link link = modes[i] == "LEAF" ? ~(i - branches) : branches++;
-    check(links.emplace(key(trees[i], names[i]), link).second, ErrorCode::InvalidGraph, "tree {} has the node {} twice", trees[i], names[i]);
+    check(links.emplace(key(trees[i], names[i]), link).second, ErrorCode::InvalidGraph, "tree {} has the node {} twice",
+          trees[i], names[i]);
     if (seen_trees.insert(trees[i]).second) forest.roots.push_back(link);
   }
   for (size_t i = 0; i < count; ++i) {
     if (modes[i] == "LEAF") continue;
     const size_t test = std::ranges::find(kModes, modes[i]) - kModes;
     check(test < std::size(kModes), ErrorCode::InvalidGraph, "there is no node mode {}", quote(modes[i]));
-    forest.branches.push_back({thresholds[i], index_from(features[i]), static_cast<Forest::Test>(test), missing[i] != 0,
+    forest.branches.push_back({thresholds[i],
+                               index_from(features[i]),
+                               static_cast<Forest::Test>(test),
+                               missing[i] != 0,
                                {link_to(trees[i], children[0][i]), link_to(trees[i], children[1][i])}});
   }
 
@@ -97,8 +107,10 @@ Value* scores_of(Lowering& node, Forest forest) {
 void lower_regressor(Lowering& node) {
   Forest forest = read_named_nodes(node, "target");
   forest.targets = node.count("n_targets", 1);
-  forest.merge = std::array{Forest::kSum, Forest::kMean, Forest::kMin, Forest::kMax}[node.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"})];
-  node.finish({cast(node, transformed(node, scores_of(node, std::move(forest)), post_transform_of(node)), ElementType::Float)});
+  forest.merge = std::array{Forest::kSum, Forest::kMean, Forest::kMin,
+                            Forest::kMax}[node.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"})];
+  node.finish(
+      {cast(node, transformed(node, scores_of(node, std::move(forest)), post_transform_of(node)), ElementType::Float)});
 }
 
 void lower_classifier(Lowering& node) {
@@ -106,10 +118,15 @@ void lower_classifier(Lowering& node) {
   forest.targets = class_labels(node).count();
   const PostTransform transform = post_transform_of(node);
   // For two classes, converters write only the second one's score, whichever number they give it.
-  const bool has_one_score = forest.targets == 2 && std::ranges::all_of(forest.votes, [&](const Forest::Vote& vote) { return vote.target == forest.votes[0].target; });
-  const bool is_probability = (transform == PostTransform::None || transform == PostTransform::Probit) && std::ranges::none_of(forest.votes, [](const Forest::Vote& vote) { return vote.weight < 0; });
+  const bool has_one_score = forest.targets == 2 && std::ranges::all_of(forest.votes, [&](const Forest::Vote& vote) {
+                               return vote.target == forest.votes[0].target;
+                             });
+  const bool is_probability =
+      (transform == PostTransform::None || transform == PostTransform::Probit) &&
+      std::ranges::none_of(forest.votes, [](const Forest::Vote& vote) { return vote.weight < 0; });
   if (has_one_score) {
-    if (forest.base.size() == 2 && !forest.votes.empty()) forest.base = {forest.base[forest.votes[0].target == 1 ? 1 : 0]};
+    if (forest.base.size() == 2 && !forest.votes.empty())
+      forest.base = {forest.base[forest.votes[0].target == 1 ? 1 : 0]};
     for (Forest::Vote& vote : forest.votes) vote.target = 0;
     forest.targets = 1;
   } else if (forest.base.size() == 1) {
@@ -129,14 +146,22 @@ void lower_ensemble(Lowering& node) {
   const Integers children[] = {list("falsenodeids"), list("truenodeids")};
   const Integers are_leaves[] = {list("falseleafs"), list("trueleafs")};
   const std::vector<double> thresholds = sized(numbers("nodes_splits"), count, "nodes_splits");
-  const std::vector<double> members = node.find<Tensor>("membership_values") ? numbers("membership_values") : std::vector<double>();
+  const std::vector<double> members =
+      node.find<Tensor>("membership_values") ? numbers("membership_values") : std::vector<double>();
 
   Forest forest;
   auto next_set = members.begin();
   for (size_t i = 0; i < count; ++i) {
-    check(modes[i] >= 0 && modes[i] <= static_cast<double>(Forest::kMember), ErrorCode::InvalidGraph, "there is no node mode {}", modes[i]);
-    const auto link = [&](size_t side) { return are_leaves[side][i] != 0 ? ~index_from(children[side][i]) : index_from(children[side][i]); };
-    Forest::Branch& branch = forest.branches.emplace_back(Forest::Branch{thresholds[i], index_from(features[i]), static_cast<Forest::Test>(modes[i]), missing[i] != 0, {link(0), link(1)}});
+    check(modes[i] >= 0 && modes[i] <= static_cast<double>(Forest::kMember), ErrorCode::InvalidGraph,
+          "there is no node mode {}", modes[i]);
+    const auto link = [&](size_t side) {
+      return are_leaves[side][i] != 0 ? ~index_from(children[side][i]) : index_from(children[side][i]);
+    };
+    Forest::Branch& branch = forest.branches.emplace_back(Forest::Branch{thresholds[i],
+                                                                         index_from(features[i]),
+                                                                         static_cast<Forest::Test>(modes[i]),
+                                                                         missing[i] != 0,
+                                                                         {link(0), link(1)}});
     if (branch.test != Forest::kMember) continue;
     const auto end = std::find_if(next_set, members.end(), [](double x) { return std::isnan(x); });
     branch.threshold = static_cast<double>(forest.sets.size());
@@ -152,8 +177,9 @@ void lower_ensemble(Lowering& node) {
   forest.targets = node.count("n_targets", 1);
   const int64_t merge = node.integer("aggregate_function", Forest::kSum);
   const int64_t transform = node.integer("post_transform", 0);
-  check(merge >= 0 && merge <= Forest::kMax && transform >= 0 && transform <= static_cast<int64_t>(PostTransform::Probit), ErrorCode::InvalidGraph,
-        "aggregate_function {} or post_transform {} is out of range", merge, transform);
+  check(
+      merge >= 0 && merge <= Forest::kMax && transform >= 0 && transform <= static_cast<int64_t>(PostTransform::Probit),
+      ErrorCode::InvalidGraph, "aggregate_function {} or post_transform {} is out of range", merge, transform);
   forest.merge = static_cast<Forest::Merge>(merge);
   node.finish({transformed(node, scores_of(node, std::move(forest)), static_cast<PostTransform>(transform))});
 }

@@ -148,7 +148,9 @@ void lower_tile(Lowering& node) {
   if (node.opset() >= 6) return node.finish(std::make_shared<Tile>(), {node.input(0), node.input(1)});
   // The first version repeats one axis, and gives both numbers in the data's type.
   check(node.input(2) != nullptr, ErrorCode::InvalidGraph, "input 2 is missing");
-  const auto as_list = [&](size_t input) { return reshape(node, cast(node, node.input(input), ElementType::Int64), {1}); };
+  const auto as_list = [&](size_t input) {
+    return reshape(node, cast(node, node.input(input), ElementType::Int64), {1});
+  };
   Value* ones = node.emit("Expand", {Shape{1}, node.emit("Shape", {node.emit("Shape", {node.input(0)})})});
   node.finish({node.emit("Tile", {node.input(0), node.emit("ScatterElements", {ones, as_list(2), as_list(1)})})});
 }
@@ -157,7 +159,8 @@ constexpr OperatorEntry kEntries[] = {
     {"Concat", 1, kAny,
      [](Lowering& node) {
        node.finish(concat(node.opset() < 4 ? node.integer("axis", 1) : node.get<int64_t>("axis")));
-     }, kMoves},
+     },
+     kMoves},
     {"Tile", 2, 3, lower_tile, kMoves},
     {"DepthToSpace", 1, 1, [](Lowering& node) { node.finish(std::make_shared<PixelShuffle>(node, true)); }, kMoves},
     {"SpaceToDepth", 1, 1, [](Lowering& node) { node.finish(std::make_shared<PixelShuffle>(node, false)); }, kMoves},

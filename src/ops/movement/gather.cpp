@@ -132,9 +132,10 @@ class GatherND final : public Indexing {
 // The second input has a length for each entry of the batch.
 class ReverseSequence final : public Indexing {
  public:
-  explicit ReverseSequence(const Lowering& node) : Indexing("ReverseSequence"), batch_axis_(node.integer("batch_axis", 1)) {
-    check((batch_axis_ == 0 || batch_axis_ == 1) && node.integer("time_axis", 0) == 1 - batch_axis_, ErrorCode::InvalidGraph,
-          "of batch_axis and time_axis, one must be 0 and the other 1");
+  explicit ReverseSequence(const Lowering& node)
+      : Indexing("ReverseSequence"), batch_axis_(node.integer("batch_axis", 1)) {
+    check((batch_axis_ == 0 || batch_axis_ == 1) && node.integer("time_axis", 0) == 1 - batch_axis_,
+          ErrorCode::InvalidGraph, "of batch_axis and time_axis, one must be 0 and the other 1");
   }
 
   void infer_shapes(Inference& node) const override {
@@ -147,7 +148,8 @@ class ReverseSequence final : public Indexing {
     const Tensor& x = node.in(0);
     const int64_t steps = x.shape[1 - batch_axis_];
     const std::vector<int64_t> lengths = to_vector<int64_t>(node.in(1));
-    for (const int64_t length : lengths) check(length >= 0 && length <= steps, "the length {} is out of range for {} steps", length, steps);
+    for (const int64_t length : lengths)
+      check(length >= 0 && length <= steps, "the length {} is out of range for {} steps", length, steps);
     const int64_t run = element_count(x.shape, 2);
     gather_runs(node, run, [&](int64_t i) {
       int64_t at[] = {i / x.shape[1], i % x.shape[1]};
@@ -165,7 +167,8 @@ constexpr OperatorEntry kEntries[] = {
     {"Gather", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Gather>(node.integer("axis", 0))); }, kMoves},
     {"GatherElements", 2, 2,
      [](Lowering& node) { node.finish(std::make_shared<GatherElements>(node.integer("axis", 0))); }, kMoves},
-    {"GatherND", 2, 2, [](Lowering& node) { node.finish(std::make_shared<GatherND>(node.integer("batch_dims", 0))); }, kMoves},
+    {"GatherND", 2, 2, [](Lowering& node) { node.finish(std::make_shared<GatherND>(node.integer("batch_dims", 0))); },
+     kMoves},
     {"ReverseSequence", 2, 2, [](Lowering& node) { node.finish(std::make_shared<ReverseSequence>(node)); }, kMoves},
 };
 

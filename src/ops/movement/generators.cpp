@@ -142,7 +142,8 @@ Tensor constant_value(const Lowering& node) {
   if (const auto* values = node.find<std::vector<int64_t>>("value_ints")) return integer_tensor(*values);
   if (const auto* values = node.find<std::vector<float>>("value_floats")) return float_tensor(*values);
   if (const auto* value = node.find<std::string>("value_string")) return string_tensor({}, {*value});
-  if (const auto* values = node.find<std::vector<std::string>>("value_strings")) return string_tensor({std::ssize(*values)}, *values);
+  if (const auto* values = node.find<std::vector<std::string>>("value_strings"))
+    return string_tensor({std::ssize(*values)}, *values);
   const auto* sparse = node.find<Tensor>("sparse_value");
   check(sparse != nullptr, ErrorCode::InvalidGraph, "it has no value");
   return *sparse;
@@ -160,7 +161,8 @@ constexpr OperatorEntry kEntries[] = {
     {"Shape", 1, 1,
      [](Lowering& node) {
        node.finish(std::make_shared<ShapeOf>(node.integer("start", 0), node.integer("end", INT64_MAX)));
-     }, kMoves},
+     },
+     kMoves},
     {"Size", 1, 1, [](Lowering& node) { node.finish(std::make_shared<SizeOf>()); }, kMoves},
     {"EyeLike", 1, 1, lower_eye_like, kExact},
     {"Range", 3, 3, [](Lowering& node) { node.finish(std::make_shared<RangeOf>()); }, kExact},

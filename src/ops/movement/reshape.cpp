@@ -167,7 +167,8 @@ class RuledReshape final : public Reshaping {
  private:
   std::optional<Dims> new_shape(Inference& node) const override {
     Dims shape = rule_(node);
-    check(!differ(product(shape), product(node.shape(0))), "expected a tensor of the shape {}, but got {}", shape, node.shape(0));
+    check(!differ(product(shape), product(node.shape(0))), "expected a tensor of the shape {}, but got {}", shape,
+          node.shape(0));
     return shape;
   }
 
@@ -176,7 +177,8 @@ class RuledReshape final : public Reshaping {
 
 class RuledTranspose final : public ViewOperator {
  public:
-  RuledTranspose(std::string_view name, std::function<Axes(size_t)> rule) : ViewOperator(name), rule_(std::move(rule)) {}
+  RuledTranspose(std::string_view name, std::function<Axes(size_t)> rule)
+      : ViewOperator(name), rule_(std::move(rule)) {}
 
   void infer_shapes(Inference& node) const override { Transpose(rule_(node.in(0).rank())).infer_shapes(node); }
   void arrange(Arrangement& node) const override { Transpose(rule_(node.in(0).rank())).arrange(node); }
@@ -230,10 +232,12 @@ void lower_constant_of_shape(Lowering& node) {
 constexpr OperatorEntry kEntries[] = {
     {"Identity", 1, 1, [](Lowering& node) { node.finish(node.inputs()); }, kAnyValue},
     {"Reshape", 1, 2,
-     [](Lowering& node) { finish_with_list(node, std::make_shared<Reshape>(node.flag("allowzero")), "shape"); }, kMoves},
+     [](Lowering& node) { finish_with_list(node, std::make_shared<Reshape>(node.flag("allowzero")), "shape"); },
+     kMoves},
     {"Flatten", 1, 1, [](Lowering& node) { node.finish(std::make_shared<Flatten>(node.integer("axis", 1))); }, kMoves},
     {"Squeeze", 1, 2,
-     [](Lowering& node) { node.finish(std::make_shared<Squeeze>(), {node.input(0), node.integers_from("axes", 1)}); }, kMoves},
+     [](Lowering& node) { node.finish(std::make_shared<Squeeze>(), {node.input(0), node.integers_from("axes", 1)}); },
+     kMoves},
     {"Unsqueeze", 1, 2, [](Lowering& node) { finish_with_list(node, unsqueeze(), "axes"); }, kMoves},
     {"Transpose", 1, 1, lower_transpose, kMoves},
     {"Expand", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Expand>()); }, kMoves},
@@ -278,7 +282,8 @@ Value* transpose_by(Builder& builder, std::string_view name, Value* x, std::func
 }
 
 Value* swap_last_axes(Builder& builder, Value* x) {
-  return transpose_by(builder, "SwapLastAxes", x, [](size_t rank) { return rank < 2 ? row_major(rank) : with_innermost(rank, rank - 2); });
+  return transpose_by(builder, "SwapLastAxes", x,
+                      [](size_t rank) { return rank < 2 ? row_major(rank) : with_innermost(rank, rank - 2); });
 }
 
 Value* move_axis(Builder& builder, Value* x, int64_t from, int64_t to) {
@@ -315,7 +320,8 @@ Value* split_axis(Builder& builder, Value* x, int64_t axis, int64_t first_size) 
     Dims shape = node.shape(0);
     const auto whole = shape.begin() + checked_axis(axis, shape.size());
     const Dim rest = floor_div(*whole, first_size);
-    check(!differ(rest * first_size, *whole), "axis {} of the shape {} does not divide into {} parts", axis, shape, first_size);
+    check(!differ(rest * first_size, *whole), "axis {} of the shape {} does not divide into {} parts", axis, shape,
+          first_size);
     *whole = rest;
     shape.insert(whole, first_size);
     return shape;

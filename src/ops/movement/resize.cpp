@@ -113,8 +113,7 @@ Table make_table(const AxisMap& map, const Settings& settings, Scratch& scratch)
       const bool is_excluded = settings.exclude_outside && (at < 0 || at > last);
       total += weights[tap] = is_excluded ? 0 : filter_weight((at - x) * narrowing, settings);
     }
-    for (int64_t tap = 0; tap < taps && (settings.antialias || settings.exclude_outside); ++tap)
-      weights[tap] /= total;
+    for (int64_t tap = 0; tap < taps && (settings.antialias || settings.exclude_outside); ++tap) weights[tap] /= total;
   }
   return table;
 }
@@ -149,13 +148,16 @@ struct AxisPass {
       const int64_t done = std::is_same_v<T, float> ? inner / 16 * 16 : 0;
       if (done > 0) {
         SmallVector<const float*, 8> rows;
-        for (int64_t tap = 0; tap < table.taps; ++tap) rows.push_back(reinterpret_cast<const float*>(line + sources[tap] * inner));
+        for (int64_t tap = 0; tap < table.taps; ++tap)
+          rows.push_back(reinterpret_cast<const float*>(line + sources[tap] * inner));
         const SmallVector<float, 8> factors(weights, weights + table.taps);
-        kernels().combine(rows.data(), factors.data(), static_cast<int>(table.taps), done, reinterpret_cast<float*>(to));
+        kernels().combine(rows.data(), factors.data(), static_cast<int>(table.taps), done,
+                          reinterpret_cast<float*>(to));
       }
       for (int64_t j = done; j < inner; ++j) {
         T sum = 0;
-        for (int64_t tap = 0; tap < table.taps; ++tap) sum += static_cast<T>(weights[tap]) * line[sources[tap] * inner + j];
+        for (int64_t tap = 0; tap < table.taps; ++tap)
+          sum += static_cast<T>(weights[tap]) * line[sources[tap] * inner + j];
         to[j] = sum;
       }
     } else if (inner == 1) {
@@ -237,7 +239,8 @@ class Resize final : public Operator {
         const auto run_as = [&]<class T>(T) {
           pass.run(reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), *fill.as<T>(), node.team);
         };
-        settings_.mode == Mode::Nearest ? with_element_size(element_size(y.type), run_as) : with_float_type(y.type, run_as);
+        settings_.mode == Mode::Nearest ? with_element_size(element_size(y.type), run_as)
+                                        : with_float_type(y.type, run_as);
         from = to;
       }
       inner *= map.out;
@@ -326,15 +329,18 @@ void lower_upsample(Lowering& node) {
 
 void lower_resize(Lowering& node) {
   if (node.opset() < 11) return lower_upsample(node);
-  finish_resize(node, {
-      static_cast<Mode>(node.choice("mode", {"nearest", "linear", "cubic"})),
-      static_cast<Coordinates>(node.choice("coordinate_transformation_mode",
-                                           {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                            "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})),
-      static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-      static_cast<AspectRatio>(node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
-      node.flag("antialias"), node.flag("exclude_outside"), node.number("cubic_coeff_a", -0.75F),
-      node.number("extrapolation_value", 0), node.list("axes")}, node.inputs());
+  finish_resize(
+      node,
+      {static_cast<Mode>(node.choice("mode", {"nearest", "linear", "cubic"})),
+       static_cast<Coordinates>(
+           node.choice("coordinate_transformation_mode",
+                       {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+                        "tf_crop_and_resize", "tf_half_pixel_for_nn"})),
+       static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+       static_cast<AspectRatio>(node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
+       node.flag("antialias"), node.flag("exclude_outside"), node.number("cubic_coeff_a", -0.75F),
+       node.number("extrapolation_value", 0), node.list("axes")},
+      node.inputs());
 }
 
 constexpr OperatorEntry kEntries[] = {{"Resize", 1, 4, lower_resize}, {"Upsample", 1, 2, lower_upsample}};

@@ -23,7 +23,8 @@ class Scattering : public Indexing {
 
   void infer_types(Inference& node) const final {
     node.expect_same_type(2, 0);
-    if (reduction_) node.expect_type(0, reduction_->name == "Max" || reduction_->name == "Min" ? kReals : kReals | kComplex);
+    if (reduction_)
+      node.expect_type(0, reduction_->name == "Max" || reduction_->name == "Min" ? kReals : kReals | kComplex);
     Indexing::infer_types(node);
   }
 
@@ -41,7 +42,8 @@ class Scattering : public Indexing {
     const int64_t size = element_size(y.type);
     const int64_t runs = node.in(2).count() / length;
     if (reduction_) {
-      for (int64_t i = 0; i < runs; ++i) merge(y.type, y.data + target(i) * size, node.in(2).data + i * length * size, length);
+      for (int64_t i = 0; i < runs; ++i)
+        merge(y.type, y.data + target(i) * size, node.in(2).data + i * length * size, length);
       return;
     }
     with_element_size(size, [&]<class T>(T) {
@@ -104,7 +106,8 @@ class ScatterND final : public Scattering {
 
 class ScatterElements final : public Scattering {
  public:
-  explicit ScatterElements(const Lowering& node) : Scattering("ScatterElements", node), axis_(node.integer("axis", 0)) {}
+  explicit ScatterElements(const Lowering& node)
+      : Scattering("ScatterElements", node), axis_(node.integer("axis", 0)) {}
 
   void infer_shapes(Inference& node) const override {
     check_element_indices(node.shape(0), node.shape(1), checked_axis(axis_, node.in(0).rank()));
@@ -131,7 +134,9 @@ class ScatterElements final : public Scattering {
 class TensorScatter final : public Operator {
  public:
   explicit TensorScatter(const Lowering& node)
-      : Operator("TensorScatter"), axis_(node.integer("axis", -2)), is_circular_(node.choice("mode", {"linear", "circular"}) == 1) {}
+      : Operator("TensorScatter"),
+        axis_(node.integer("axis", -2)),
+        is_circular_(node.choice("mode", {"linear", "circular"}) == 1) {}
 
   void infer_types(Inference& node) const override {
     node.expect_same_type(1, 0);
@@ -162,8 +167,8 @@ class TensorScatter final : public Operator {
     const std::vector<int64_t> starts = node.has(2) ? to_vector<int64_t>(node.in(2)) : std::vector<int64_t>(y.shape[0]);
     for (int64_t entry = 0; entry < y.shape[0]; ++entry) {
       const int64_t start = is_circular_ ? (starts[entry] % room + room) % room : starts[entry];
-      check(is_circular_ || (start >= 0 && start <= room - length), "{} steps from the index {} do not fit a cache of {}", length,
-            start, room);
+      check(is_circular_ || (start >= 0 && start <= room - length),
+            "{} steps from the index {} do not fit a cache of {}", length, start, room);
       const Tensor from = node.in(1).slice(0, entry, 1);
       const Tensor to = y.slice(0, entry, 1);
       const int64_t fitting = std::min(length, room - start);
@@ -212,8 +217,9 @@ class OneHot final : public Operator {
 };
 
 void lower_one_hot(Lowering& node) {
-  node.finish(std::make_shared<OneHot>(node.integer("axis", -1)),
-              {cast(node, node.input(0), ElementType::Int64), cast(node, node.input(1), ElementType::Int64), node.input(2)});
+  node.finish(
+      std::make_shared<OneHot>(node.integer("axis", -1)),
+      {cast(node, node.input(0), ElementType::Int64), cast(node, node.input(1), ElementType::Int64), node.input(2)});
 }
 
 // Integers round down. Their quotients and remainders are summed apart, so that no sum overflows.
@@ -222,20 +228,24 @@ void lower_mean(Lowering& node) {
   Attributes adding = node.attributes();
   adding["reduction"] = "add";
   const bool is_float = kFloats.contains(node.type());
-  const ElementType wide = is_float ? ElementType::Double : node.type() == ElementType::Uint64 ? node.type() : ElementType::Int64;
+  const ElementType wide = is_float                             ? ElementType::Double
+                           : node.type() == ElementType::Uint64 ? node.type()
+                                                                : ElementType::Int64;
   Value* data = cast(node, node.input(0), wide);
   Value* updates = cast(node, node.input(2), wide);
   const auto sum = [&](Value* a, Value* b) { return node.emit(node.op_type(), {a, node.input(1), b}, adding); };
   const auto ones = [&](Value* x) { return node.emit("Expand", {node.scalar(wide, 1), node.emit("Shape", {x})}); };
   Value* counts = sum(ones(data), ones(updates));
-  Value* divisors = node.emit(node.op_type() == "ScatterND" ? "GatherND" : "GatherElements", {counts, node.input(1)}, node.attributes());
+  Value* divisors = node.emit(node.op_type() == "ScatterND" ? "GatherND" : "GatherElements", {counts, node.input(1)},
+                              node.attributes());
   const auto sum_of = [&](std::string_view op_type, const Attributes& attributes) {
     return sum(node.emit(op_type, {data, counts}, attributes), node.emit(op_type, {updates, divisors}, attributes));
   };
   Value* mean = sum_of("Div", {});
   if (!is_float) {
     Value* rest = sum_of("Mod", {{"fmod", 1}});
-    mean = node.emit("Add", {mean, node.emit("Div", {node.emit("Sub", {rest, node.emit("Mod", {rest, counts})}), counts})});
+    mean = node.emit("Add",
+                     {mean, node.emit("Div", {node.emit("Sub", {rest, node.emit("Mod", {rest, counts})}), counts})});
   }
   node.finish({cast(node, mean, node.type())});
 }

@@ -28,15 +28,19 @@ class NonZero final : public AllocatingOperator {
   NonZero() : AllocatingOperator("NonZero") {}
 
   void infer_types(Inference& node) const override { node.out().type = ElementType::Int64; }
-  void infer_shapes(Inference& node) const override { node.out().shape = Dims{std::ssize(node.shape(0)), Dim::unknown()}; }
+  void infer_shapes(Inference& node) const override {
+    node.out().shape = Dims{std::ssize(node.shape(0)), Dim::unknown()};
+  }
 
   void run(Execution& node) const override {
     const Tensor& x = node.in(0);
-    const std::span<uint8_t> truths(x.type == ElementType::Bool ? x.as<uint8_t>() : node.scratch.take<uint8_t>(x.count()), x.count());
+    const std::span<uint8_t> truths(
+        x.type == ElementType::Bool ? x.as<uint8_t>() : node.scratch.take<uint8_t>(x.count()), x.count());
     if (x.type != ElementType::Bool) {
       with_comparable_elements(x, [&]<class T>(const std::vector<T>& parts) {
         const size_t width = kComplex.contains(x.type) ? 2 : 1;
-        for (size_t i = 0; i < truths.size(); ++i) truths[i] = parts[i * width] != T() || parts[(i + 1) * width - 1] != T();
+        for (size_t i = 0; i < truths.size(); ++i)
+          truths[i] = parts[i * width] != T() || parts[(i + 1) * width - 1] != T();
       });
     }
     const int64_t found = x.count() - std::ranges::count(truths, 0);
@@ -120,7 +124,8 @@ void lower_compress(Lowering& node) {
 }
 
 void lower_non_zero(Lowering& node) {
-  node.finish(std::make_shared<NonZero>(), {kReals.contains(node.type()) ? cast(node, node.input(0), ElementType::Bool) : node.input(0)});
+  node.finish(std::make_shared<NonZero>(),
+              {kReals.contains(node.type()) ? cast(node, node.input(0), ElementType::Bool) : node.input(0)});
 }
 
 constexpr OperatorEntry kEntries[] = {

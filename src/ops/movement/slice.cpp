@@ -182,9 +182,7 @@ void lower_split(Lowering& node) {
 
 constexpr OperatorEntry kEntries[] = {
     {"Slice", 1, 5, lower_slice, kMoves},
-    {"Split", 1, 2,
- lower_split, kMoves,
-     kAny},
+    {"Split", 1, 2, lower_split, kMoves, kAny},
 };
 
 }  // namespace

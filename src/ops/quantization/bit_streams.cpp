@@ -11,7 +11,8 @@ namespace {
 struct Digits {
   explicit Digits(const Lowering& node) {
     const bool has_bits = node.find<int64_t>("bits") != nullptr;
-    check(!has_bits || (node.count("bits") <= 8 && !node.find<int64_t>("radix")), ErrorCode::InvalidGraph, "bits must be from 1 to 8, and excludes radix");
+    check(!has_bits || (node.count("bits") <= 8 && !node.find<int64_t>("radix")), ErrorCode::InvalidGraph,
+          "bits must be from 1 to 8, and excludes radix");
     radix = has_bits ? 1 << node.count("bits") : node.count("radix");
     group = has_bits ? 1 : node.count("group_size");
     check(radix >= 2 && radix <= 256, ErrorCode::InvalidGraph, "radix is {}, but must be from 2 to 256", radix);
@@ -20,7 +21,9 @@ struct Digits {
     width = std::bit_width(static_cast<uint64_t>(values - 1));
   }
 
-  Dim words(const Dim& digits, ElementType word) const { return ceil_div(ceil_div(digits, group) * width, element_bits(word)); }
+  Dim words(const Dim& digits, ElementType word) const {
+    return ceil_div(ceil_div(digits, group) * width, element_bits(word));
+  }
 
   int64_t radix;
   int64_t group;
@@ -29,8 +32,10 @@ struct Digits {
 
 class Pack final : public Operator {
  public:
-  explicit Pack(const Lowering& node) : Operator("Pack"), digits_(node), word_(node.element_type("output_type", ElementType::Uint8)) {
-    check(word_ == ElementType::Uint8 || word_ == ElementType::Uint32, ErrorCode::InvalidGraph, "output_type is {}, but must be uint8 or uint32", word_);
+  explicit Pack(const Lowering& node)
+      : Operator("Pack"), digits_(node), word_(node.element_type("output_type", ElementType::Uint8)) {
+    check(word_ == ElementType::Uint8 || word_ == ElementType::Uint32, ErrorCode::InvalidGraph,
+          "output_type is {}, but must be uint8 or uint32", word_);
   }
 
   void infer_types(Inference& node) const override {
@@ -51,7 +56,8 @@ class Pack final : public Operator {
       uint8_t* y = node.out().as<uint8_t>() + row * (node.out().bytes() / rows);
       for (int64_t first = 0, bit = 0; first < length; first += digits_.group) {
         uint64_t number = 0;
-        for (int64_t i = std::min(first + digits_.group, length) - 1; i >= first; --i) number = number * digits_.radix + x[i];
+        for (int64_t i = std::min(first + digits_.group, length) - 1; i >= first; --i)
+          number = number * digits_.radix + x[i];
         for (int64_t k = 0; k < digits_.width; ++k, ++bit) y[bit / 8] |= (number >> k & 1) << bit % 8;
       }
     }
@@ -76,7 +82,8 @@ class Unpack final : public Operator {
   void infer_shapes(Inference& node) const override {
     node.expect_scalar(1);
     const Dim count = node.elements(1).value_or(Dims{Dim::unknown()})[0];
-    check(!differ(node.shape(0).back(), digits_.words(count, node.in(0).type)), "{} codes do not take {} words", count, node.shape(0).back());
+    check(!differ(node.shape(0).back(), digits_.words(count, node.in(0).type)), "{} codes do not take {} words", count,
+          node.shape(0).back());
     node.out().shape.emplace(node.shape(0)).back() = count;
   }
 
@@ -88,8 +95,10 @@ class Unpack final : public Operator {
       uint8_t* y = node.out().as<uint8_t>() + row * length;
       for (int64_t first = 0, bit = 0; first < length; first += digits_.group) {
         uint64_t number = 0;
-        for (int64_t k = 0; k < digits_.width; ++k, ++bit) number |= static_cast<uint64_t>(x[bit / 8] >> bit % 8 & 1) << k;
-        for (int64_t i = first; i < std::min(first + digits_.group, length); ++i, number /= digits_.radix) y[i] = number % digits_.radix;
+        for (int64_t k = 0; k < digits_.width; ++k, ++bit)
+          number |= static_cast<uint64_t>(x[bit / 8] >> bit % 8 & 1) << k;
+        for (int64_t i = first; i < std::min(first + digits_.group, length); ++i, number /= digits_.radix)
+          y[i] = number % digits_.radix;
       }
     }
   }

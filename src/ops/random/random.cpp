@@ -43,7 +43,11 @@ class Random final : public Drawing {
  public:
   // The parameters are the mean and the deviation, or the bounds.
   Random(const Lowering& node, ElementType type, bool is_normal, float first, float second)
-      : Drawing(is_normal ? "RandomNormal" : "RandomUniform", node), type_(type), is_normal_(is_normal), first_(first), second_(second) {}
+      : Drawing(is_normal ? "RandomNormal" : "RandomUniform", node),
+        type_(type),
+        is_normal_(is_normal),
+        first_(first),
+        second_(second) {}
 
   void infer_types(Inference& node) const override { node.out().type = type_; }
   void infer_shapes(Inference& node) const override { node.out().shape = elements_or_unknowns(node, 0); }
@@ -53,7 +57,8 @@ class Random final : public Drawing {
     with_float_type(type_, [&]<class T>(T) {
       std::normal_distribution<T> normal;
       std::uniform_real_distribution<T> uniform;
-      for (T& x : node.out().elements<T>()) x = first_ + (is_normal_ ? normal(generator) * second_ : uniform(generator) * (T{second_} - first_));
+      for (T& x : node.out().elements<T>())
+        x = first_ + (is_normal_ ? normal(generator) * second_ : uniform(generator) * (T{second_} - first_));
     });
   }
 
@@ -82,7 +87,8 @@ class Multinomial final : public Drawing {
     std::uniform_real_distribution<double> uniform;
     for (int64_t i = 0; i < node.out().count(); ++i) {
       const double* sums = node.in(0).as<double>() + i / samples_ * classes;
-      node.out().as<int64_t>()[i] = std::upper_bound(sums, sums + classes - 1, uniform(generator) * sums[classes - 1]) - sums;
+      node.out().as<int64_t>()[i] =
+          std::upper_bound(sums, sums + classes - 1, uniform(generator) * sums[classes - 1]) - sums;
     }
   }
 
@@ -97,10 +103,14 @@ void lower_random(Lowering& node) {
   check(kFloats.contains(type), ErrorCode::InvalidGraph, "it cannot draw values of the type {}", type);
   Value* shape = node.input(0) ? node.emit("Shape", {node.input(0)}) : node.integers(node.list("shape"));
   node.set_result_type(0, type);
-  node.finish(std::make_shared<Random>(node, computed_type(type), is_normal, node.number(is_normal ? "mean" : "low", 0), node.number(is_normal ? "scale" : "high", 1)), {shape});
+  node.finish(std::make_shared<Random>(node, computed_type(type), is_normal, node.number(is_normal ? "mean" : "low", 0),
+                                       node.number(is_normal ? "scale" : "high", 1)),
+              {shape});
 }
 
-Value* uniform_like(Lowering& node, Value* x) { return node.add(std::make_shared<Random>(node, x->fact.type, false, 0, 1), {node.emit("Shape", {x})}); }
+Value* uniform_like(Lowering& node, Value* x) {
+  return node.add(std::make_shared<Random>(node, x->fact.type, false, 0, 1), {node.emit("Shape", {x})});
+}
 
 void lower_bernoulli(Lowering& node) {
   Value* chance = cast(node, node.input(0), computed_type(node.type()));
@@ -121,10 +131,13 @@ void lower_dropout(Lowering& node) {
     return node.finish({x, node.emit("Expand", {node.scalar(ElementType::Bool, 1), node.emit("Shape", {x})})});
   const ElementType type = computed_type(node.type());
   x = cast(node, x, type);
-  Value* ratio = node.emit("Where", {node.input(2), node.input(1) ? cast(node, node.input(1), type) : node.scalar(type, 0.5), 0.0});
+  Value* ratio = node.emit(
+      "Where", {node.input(2), node.input(1) ? cast(node, node.input(1), type) : node.scalar(type, 0.5), 0.0});
   Value* is_kept = node.emit("GreaterOrEqual", {uniform_like(node, x), ratio});
   node.set_result_type(0, node.stated_type(0));
-  node.finish({node.emit("Where", {is_kept, node.emit("Div", {x, node.emit("Sub", {node.scalar(type, 1), ratio})}), 0.0}), is_kept});
+  node.finish(
+      {node.emit("Where", {is_kept, node.emit("Div", {x, node.emit("Sub", {node.scalar(type, 1), ratio})}), 0.0}),
+       is_kept});
 }
 
 constexpr OperatorEntry kEntries[] = {

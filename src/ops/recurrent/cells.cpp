@@ -55,32 +55,46 @@ void pack_weights(const Cell& cell, const Tensor& weights, float* packed) {
   const int64_t size = weights.shape[1];
   for (const Range gates : {Range{0, cell.first_gates()}, Range{cell.first_gates(), cell.gates()}}) {
     if (gates.size() == 0) continue;
-    kernels().pack(weights.slice(0, gates.begin * size, 1).data, size, gates.size() * size, weights.strides[1], weights.strides[0],
-                   packed + packed_floats(size, gates.begin * size));
+    kernels().pack(weights.slice(0, gates.begin * size, 1).data, size, gates.size() * size, weights.strides[1],
+                   weights.strides[0], packed + packed_floats(size, gates.begin * size));
   }
 }
 
 int64_t packed_size(const Cell& cell, int64_t size) {
-  return packed_floats(size, cell.first_gates() * size) + packed_floats(size, (cell.gates() - cell.first_gates()) * size);
+  return packed_floats(size, cell.first_gates() * size) +
+         packed_floats(size, (cell.gates() - cell.first_gates()) * size);
 }
 
 template <class T>
 class Steps {
  public:
   Steps(const Cell& cell, Execution& node)
-      : cell_(cell), node_(node), steps_(node.in(0).shape[0]), batch_(node.in(0).shape[1]), size_(node.in(kWeights).shape[1]), width_(cell.gates() * size_),
-        hidden_(node.out(1).as<T>()), memory_(node.out(2).as<T>()), gates_(node.scratch.take<T>(batch_ * width_)), spare_(node.scratch.take<T>(batch_ * size_)),
-        lengths_(node.scratch.take<int64_t>(batch_)), weights_(node.in(kWeights).as<T>()), extra_(node.has(kExtra) ? node.in(kExtra).as<T>() : nullptr) {
+      : cell_(cell),
+        node_(node),
+        steps_(node.in(0).shape[0]),
+        batch_(node.in(0).shape[1]),
+        size_(node.in(kWeights).shape[1]),
+        width_(cell.gates() * size_),
+        hidden_(node.out(1).as<T>()),
+        memory_(node.out(2).as<T>()),
+        gates_(node.scratch.take<T>(batch_ * width_)),
+        spare_(node.scratch.take<T>(batch_ * size_)),
+        lengths_(node.scratch.take<int64_t>(batch_)),
+        weights_(node.in(kWeights).as<T>()),
+        extra_(node.has(kExtra) ? node.in(kExtra).as<T>() : nullptr) {
     if constexpr (std::is_same_v<T, float>) {
-      if (!node.in(kWeights).packed) pack_weights(cell, node.in(kWeights), weights_ = node.scratch.take<float>(packed_size(cell, size_)));
+      if (!node.in(kWeights).packed)
+        pack_weights(cell, node.in(kWeights), weights_ = node.scratch.take<float>(packed_size(cell, size_)));
     }
     std::fill_n(lengths_, batch_, steps_);
     if (node.has(kLengths)) widen(node.in(kLengths).type, node.in(kLengths).data, 1, batch_, lengths_);
     for (int64_t row = 0; row < batch_; ++row) {
-      check(lengths_[row] >= 0 && lengths_[row] <= steps_, "the length {} is out of range for {} steps", lengths_[row], steps_);
+      check(lengths_[row] >= 0 && lengths_[row] <= steps_, "the length {} is out of range for {} steps", lengths_[row],
+            steps_);
       for (const auto& [input, state] : {std::pair(kHidden, hidden_), std::pair(kMemory, memory_)}) {
         const bool is_given = node.has(input) && (lengths_[row] > 0 || !node.has(kLengths));
-        is_given ? std::copy_n(node.in(input).template as<T>() + row * size_, size_, state + row * size_) : std::fill_n(state + row * size_, size_, 0);
+        is_given ? std::copy_n(node.in(input).template as<T>() + row * size_, size_, state + row * size_)
+                 : std::fill_n(state + row * size_, size_, 0);
       }
     }
     if (node.has(kLengths)) node.out().clear();
@@ -88,7 +102,8 @@ class Steps {
 
   void run() {
     for (step_ = 0; step_ < steps_; ++step_) {
-      for (int64_t row = 0; row < batch_; ++row) std::copy_n(node_.in(0).template as<T>() + place(row) * width_, width_, gates_ + row * width_);
+      for (int64_t row = 0; row < batch_; ++row)
+        std::copy_n(node_.in(0).template as<T>() + place(row) * width_, width_, gates_ + row * width_);
       add_product(hidden_, {0, cell_.first_gates()}, gates_, width_);
       if (cell_.kind == Cell::kGru) gru_candidates();
       for (int64_t row = 0; row < batch_; ++row) {
@@ -100,7 +115,8 @@ class Steps {
         } else {
           T* candidate = gates + width_ - size_;
           activate(cell_.activations.back(), candidate, 1);
-          for (int64_t i = 0; i < size_; ++i) h[i] = cell_.kind == Cell::kGru ? (1 - gates[i]) * candidate[i] + gates[i] * h[i] : candidate[i];
+          for (int64_t i = 0; i < size_; ++i)
+            h[i] = cell_.kind == Cell::kGru ? (1 - gates[i]) * candidate[i] + gates[i] * h[i] : candidate[i];
         }
         std::copy_n(h, size_, node_.out().template as<T>() + place(row) * size_);
       }
@@ -109,10 +125,13 @@ class Steps {
 
  private:
   // The row of the inputs and outputs that an entry of the batch is at.
-  int64_t place(int64_t row) const { return (cell_.is_reversed && step_ < lengths_[row] ? lengths_[row] - 1 - step_ : step_) * batch_ + row; }
+  int64_t place(int64_t row) const {
+    return (cell_.is_reversed && step_ < lengths_[row] ? lengths_[row] - 1 - step_ : step_) * batch_ + row;
+  }
 
   void activate(const Activation& activation, T* x, int64_t gates) const {
-    for (int64_t i = 0; cell_.clip < kInfinity && i < gates * size_; ++i) x[i] = std::clamp<T>(x[i], -cell_.clip, cell_.clip);
+    for (int64_t i = 0; cell_.clip < kInfinity && i < gates * size_; ++i)
+      x[i] = std::clamp<T>(x[i], -cell_.clip, cell_.clip);
     activation.apply(x, gates * size_);
   }
 
@@ -123,14 +142,22 @@ class Steps {
     node_.team.for_ranges(ceil_div(columns, panel), (batch_ + 2) * size_ * panel / 12, [&](Range panels, int) {
       const Range part = {panels.begin * panel, std::min(panels.end * panel, columns)};
       if constexpr (std::is_same_v<T, float>) {
-        kernels().multiply({.rows = batch_, .columns = part.size(), .depth = size_, .a = state, .a_stride = size_,
-                            .b = weights_ + packed_floats(size_, gates.begin * size_) + part.begin * size_, .b_is_cached = true,
-                            .c = sums + part.begin, .c_stride = stride, .finish = {.addend = sums + part.begin, .addend_stride = stride}});
+        kernels().multiply({.rows = batch_,
+                            .columns = part.size(),
+                            .depth = size_,
+                            .a = state,
+                            .a_stride = size_,
+                            .b = weights_ + packed_floats(size_, gates.begin * size_) + part.begin * size_,
+                            .b_is_cached = true,
+                            .c = sums + part.begin,
+                            .c_stride = stride,
+                            .finish = {.addend = sums + part.begin, .addend_stride = stride}});
       } else {
         for (int64_t row = 0; row < batch_; ++row) {
           for (int64_t column = part.begin; column < part.end; ++column) {
             T& sum = sums[row * stride + column];
-            sum = std::inner_product(state + row * size_, state + (row + 1) * size_, weights_ + (gates.begin * size_ + column) * size_, sum);
+            sum = std::inner_product(state + row * size_, state + (row + 1) * size_,
+                                     weights_ + (gates.begin * size_ + column) * size_, sum);
           }
         }
       }
@@ -142,7 +169,10 @@ class Steps {
     for (int64_t row = 0; row < batch_; ++row) {
       T* gates = gates_ + row * width_;
       activate(cell_.activations[0], gates, 2);
-      for (int64_t i = 0; i < size_; ++i) spare_[row * size_ + i] = !cell_.resets_late ? gates[size_ + i] * hidden_[row * size_ + i] : extra_ ? extra_[i] : 0;
+      for (int64_t i = 0; i < size_; ++i)
+        spare_[row * size_ + i] = !cell_.resets_late ? gates[size_ + i] * hidden_[row * size_ + i]
+                                  : extra_           ? extra_[i]
+                                                     : 0;
     }
     if (!cell_.resets_late) return add_product(spare_, {2, 3}, gates_ + 2 * size_, width_);
     add_product(hidden_, {2, 3}, spare_, size_);
@@ -162,7 +192,8 @@ class Steps {
     };
     extra_ ? (peep(in), peep(forget)) : activate(cell_.activations[0], in, 3);
     activate(cell_.activations[1], candidate, 1);
-    for (int64_t i = 0; i < size_; ++i) h[i] = c[i] = (cell_.couples_gates ? 1 - in[i] : forget[i]) * c[i] + in[i] * candidate[i];
+    for (int64_t i = 0; i < size_; ++i)
+      h[i] = c[i] = (cell_.couples_gates ? 1 - in[i] : forget[i]) * c[i] + in[i] * candidate[i];
     if (extra_) peep(out);
     cell_.activations[2].apply(h, size_);
     for (int64_t i = 0; i < size_; ++i) h[i] *= out[i];
@@ -203,7 +234,8 @@ class Recurrence final : public Operator {
     const Dim& size = node.shape(kWeights)[1];
     const auto expect = [&](Input input, std::string_view what, const Dims& wanted) {
       if (!node.has(input)) return;
-      check(std::ranges::equal(node.shape(input), wanted, std::not_fn(differ)), "for each direction, {} has the shape {}, but must have {}", what, node.shape(input), wanted);
+      check(std::ranges::equal(node.shape(input), wanted, std::not_fn(differ)),
+            "for each direction, {} has the shape {}, but must have {}", what, node.shape(input), wanted);
     };
     expect(kWeights, "R", {size * cell_.gates(), size});
     expect(kProjected, "X times W", {x[0], x[1], size * cell_.gates()});
@@ -217,9 +249,13 @@ class Recurrence final : public Operator {
 
   std::optional<Packing> packing(const Inference& node) const override {
     const Tensor* weights = node.in(kWeights).data;
-    if (!weights || weights->type != ElementType::Float || weights->rank() != 2 || weights->shape[0] != cell_.gates() * weights->shape[1]) return std::nullopt;
+    if (!weights || weights->type != ElementType::Float || weights->rank() != 2 ||
+        weights->shape[0] != cell_.gates() * weights->shape[1])
+      return std::nullopt;
     return Packing{kWeights, format("{} gates", cell_.gates()), 4 * packed_size(cell_, weights->shape[1]),
-                   [this](const Tensor& source, std::byte* packed) { pack_weights(cell_, source, reinterpret_cast<float*>(packed)); }};
+                   [this](const Tensor& source, std::byte* packed) {
+                     pack_weights(cell_, source, reinterpret_cast<float*>(packed));
+                   }};
   }
 
   void run(Execution& node) const override {
@@ -239,15 +275,26 @@ std::vector<Activation> activations_of(const Lowering& node, Cell::Kind kind, si
     int parameters;
     Parameters defaults;
   };
-  constexpr Known kKnown[] = {{"sigmoid", "Sigmoid", 0, {}}, {"tanh", "Tanh", 0, {}}, {"relu", "Clamp", 0, {0, kInfinity}}, {"affine", "Affine", 2, {1, 0}},
-                              {"leakyrelu", "LeakyRelu", 1, {0.01F}}, {"thresholdedrelu", "ThresholdedRelu", 1, {1}}, {"scaledtanh", "ScaledTanh", 2, {1, 1}},
-                              {"hardsigmoid", "HardSigmoid", 2, {0.2F, 0.5F}}, {"elu", "Elu", 1, {1, 1}}, {"softsign", "Softsign", 0, {}}, {"softplus", "Softplus", 0, {}}};
+  constexpr Known kKnown[] = {{"sigmoid", "Sigmoid", 0, {}},
+                              {"tanh", "Tanh", 0, {}},
+                              {"relu", "Clamp", 0, {0, kInfinity}},
+                              {"affine", "Affine", 2, {1, 0}},
+                              {"leakyrelu", "LeakyRelu", 1, {0.01F}},
+                              {"thresholdedrelu", "ThresholdedRelu", 1, {1}},
+                              {"scaledtanh", "ScaledTanh", 2, {1, 1}},
+                              {"hardsigmoid", "HardSigmoid", 2, {0.2F, 0.5F}},
+                              {"elu", "Elu", 1, {1, 1}},
+                              {"softsign", "Softsign", 0, {}},
+                              {"softplus", "Softplus", 0, {}}};
   const size_t each = kind + 1;
   auto names = node.get_or<std::vector<std::string>>("activations");
   const bool has_defaults = names.empty();
-  while (has_defaults && names.size() < each * directions) names.emplace_back(kind != Cell::kSimple && names.size() % each == 0 ? "sigmoid" : "tanh");
-  check(names.size() >= each * directions, ErrorCode::InvalidGraph, "it needs {} activations, but lists {}", each * directions, names.size());
-  const std::vector<float> listed[] = {node.get_or<std::vector<float>>("activation_alpha"), node.get_or<std::vector<float>>("activation_beta")};
+  while (has_defaults && names.size() < each * directions)
+    names.emplace_back(kind != Cell::kSimple && names.size() % each == 0 ? "sigmoid" : "tanh");
+  check(names.size() >= each * directions, ErrorCode::InvalidGraph, "it needs {} activations, but lists {}",
+        each * directions, names.size());
+  const std::vector<float> listed[] = {node.get_or<std::vector<float>>("activation_alpha"),
+                                       node.get_or<std::vector<float>>("activation_beta")};
   size_t taken[2] = {};
   std::vector<Activation> activations;
   for (std::string& name : names) {
@@ -273,10 +320,18 @@ void lower_recurrent(Lowering& node) {
   std::array<Arguments, 3> parts;
   for (size_t side = 0; side < directions; ++side) {
     const auto own = [&](size_t input, int64_t axis = 0) {
-      return node.input(input) ? node.emit("Gather", {node.input(input), node.scalar(ElementType::Int64, static_cast<double>(side))}, {{"axis", axis}}) : nullptr;
+      return node.input(input)
+                 ? node.emit("Gather", {node.input(input), node.scalar(ElementType::Int64, static_cast<double>(side))},
+                             {{"axis", axis}})
+                 : nullptr;
     };
     const auto first = activations.begin() + side * (kKind + 1);
-    const Cell cell = {kKind, side == 1 || direction == 1, {first, first + kKind + 1}, std::abs(node.number("clip", kInfinity)), node.flag("input_forget"), node.flag("linear_before_reset")};
+    const Cell cell = {kKind,
+                       side == 1 || direction == 1,
+                       {first, first + kKind + 1},
+                       std::abs(node.number("clip", kInfinity)),
+                       node.flag("input_forget"),
+                       node.flag("linear_before_reset")};
     Value* projected = node.emit("MatMul", {x, node.emit("Transpose", {own(1)}, {{"perm", Integers{1, 0}}})});
     Value* extra = own(7);
     if (node.input(3)) {
@@ -284,12 +339,17 @@ void lower_recurrent(Lowering& node) {
       if (cell.resets_late) {
         const std::vector<Value*> gates = node.emit_all("Split", {biases[1]}, 3);
         extra = gates[2];
-        biases[1] = node.emit("Concat", {gates[0], gates[1], node.emit("Expand", {node.scalar(node.type(), 0), node.emit("Shape", {extra})})}, {{"axis", 0}});
+        biases[1] = node.emit(
+            "Concat",
+            {gates[0], gates[1], node.emit("Expand", {node.scalar(node.type(), 0), node.emit("Shape", {extra})})},
+            {{"axis", 0}});
       }
       projected = node.emit("Add", {projected, node.emit("Add", {biases[0], biases[1]})});
     }
     const int64_t state_axis = is_batch_first ? 1 : 0;
-    const Node& steps = node.add_node(std::make_shared<Recurrence>(cell), {projected, own(2), node.input(4), own(5, state_axis), own(6, state_axis), extra}, 3);
+    const Node& steps =
+        node.add_node(std::make_shared<Recurrence>(cell),
+                      {projected, own(2), node.input(4), own(5, state_axis), own(6, state_axis), extra}, 3);
     for (size_t i = 0; i < 3; ++i) parts[i].emplace_back(node.emit("Unsqueeze", {steps.outputs[i], Shape{-3}}));
   }
   std::vector<Value*> results;

@@ -11,7 +11,8 @@
 namespace ortolan::engine {
 namespace {
 
-// The sequence inputs are [batch, steps, heads, size], but for beta, which has no last axis. Each head of values has a state.
+// The sequence inputs are [batch, steps, heads, size], but for beta, which has no last axis. Each head of values has a
+// state.
 class LinearAttention final : public Operator {
  public:
   enum Input { kQuery, kKey, kValue, kPast, kDecay, kBeta };
@@ -66,16 +67,24 @@ class LinearAttention final : public Operator {
     };
     for (int64_t token = entry * steps; token < (entry + 1) * steps; ++token) {
       // Head `index` of `count`, in a tensor that may have fewer.
-      const auto vector_of = [&](const Tensor& x, int64_t index, int64_t count) { return x.as<float>() + (token * x.shape[2] + index * x.shape[2] / count) * x.shape[3]; };
-      const auto gate_of = [&](const Tensor& x) { return x.as<float>() + offset_of(token * heads + head, x.shape, x.strides, 3); };
+      const auto vector_of = [&](const Tensor& x, int64_t index, int64_t count) {
+        return x.as<float>() + (token * x.shape[2] + index * x.shape[2] / count) * x.shape[3];
+      };
+      const auto gate_of = [&](const Tensor& x) {
+        return x.as<float>() + offset_of(token * heads + head, x.shape, x.strides, 3);
+      };
       const float* key = vector_of(node.in(kKey), head, heads);
-      for (int64_t i = 0; decay.data && i < depth; ++i) kernels().affine(state + i * width, std::exp(gate_of(decay)[i * decay.strides[3]]), 0, width, state + i * width);
+      for (int64_t i = 0; decay.data && i < depth; ++i)
+        kernels().affine(state + i * width, std::exp(gate_of(decay)[i * decay.strides[3]]), 0, width,
+                         state + i * width);
       beta.data ? read(key, -*gate_of(beta), update) : static_cast<void>(std::fill_n(update, width, 0.0F));
       add_scaled(vector_of(node.in(kValue), head, heads), beta.data ? *gate_of(beta) : 1, width, update);
       for (int64_t i = 0; i < depth; ++i) add_scaled(update, key[i], width, state + i * width);
       for (int64_t reader = head * readers; reader < (head + 1) * readers; ++reader)
-        read(vector_of(node.in(kQuery), reader, heads * readers), scale, vector_of(node.out(), reader, heads * readers));
-      if (node.outputs.size() > 2) std::copy_n(state, depth * width, node.out(2).as<float>() + (token * heads + head) * depth * width);
+        read(vector_of(node.in(kQuery), reader, heads * readers), scale,
+             vector_of(node.out(), reader, heads * readers));
+      if (node.outputs.size() > 2)
+        std::copy_n(state, depth * width, node.out(2).as<float>() + (token * heads + head) * depth * width);
     }
   }
 
@@ -95,30 +104,40 @@ void lower_linear_attention(Lowering& node) {
   const int64_t query_heads = node.count("q_num_heads");
   const int64_t key_heads = node.count("kv_num_heads");
   const int64_t heads = node.integer("v_num_heads", 0) == 0 ? key_heads : node.count("v_num_heads");
-  check(heads % key_heads == 0 && (heads == key_heads ? query_heads % heads == 0 : query_heads == key_heads), ErrorCode::InvalidGraph,
-        "{} heads of queries, {} of keys and {} of values do not fit each other", query_heads, key_heads, heads);
+  check(heads % key_heads == 0 && (heads == key_heads ? query_heads % heads == 0 : query_heads == key_heads),
+        ErrorCode::InvalidGraph, "{} heads of queries, {} of keys and {} of values do not fit each other", query_heads,
+        key_heads, heads);
   const size_t rule = node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const bool is_gated = rule < 2;
   const bool has_delta = rule % 2 == 0;
-  check((node.input(4) || !is_gated) && (node.input(5) || !has_delta), ErrorCode::InvalidGraph, "the update rule lacks its decay or its beta");
-  const std::vector<Value*> inputs = {split_axis(node, node.input(0), 2, query_heads), split_axis(node, node.input(1), 2, key_heads), split_axis(node, node.input(2), 2, heads),
-                                      node.input(3), is_gated ? split_axis(node, node.input(4), 2, heads) : nullptr, has_delta ? node.input(5) : nullptr};
-  node.finish(node.add_node(std::make_shared<LinearAttention>(node.number("scale", 0)), inputs, node.wants(2) ? 3 : 2).outputs);
+  check((node.input(4) || !is_gated) && (node.input(5) || !has_delta), ErrorCode::InvalidGraph,
+        "the update rule lacks its decay or its beta");
+  const std::vector<Value*> inputs = {split_axis(node, node.input(0), 2, query_heads),
+                                      split_axis(node, node.input(1), 2, key_heads),
+                                      split_axis(node, node.input(2), 2, heads),
+                                      node.input(3),
+                                      is_gated ? split_axis(node, node.input(4), 2, heads) : nullptr,
+                                      has_delta ? node.input(5) : nullptr};
+  node.finish(
+      node.add_node(std::make_shared<LinearAttention>(node.number("scale", 0)), inputs, node.wants(2) ? 3 : 2).outputs);
   node.results[0] = merge_axes(node, node.results[0], 2);
   for (const size_t output : {1, 2}) node.set_result_type(output, node.stated_type(node.input(3) ? 3 : 0));
 }
 
 void lower_causal_convolution(Lowering& node) {
-  refuse_attributes(node, {"state_update_capacity", "state_window", "state_length", "input_channel_offset", "channels_last"});
+  refuse_attributes(node,
+                    {"state_update_capacity", "state_window", "state_length", "input_channel_offset", "channels_last"});
   check(node.integer("ndim", 1) == 1, ErrorCode::NotImplemented, "only one spatial dimension is supported");
   Value* x = node.input(0);
   const int64_t dilation = node.count("dilation", 1);
   Value* taps = size_of(node, node.input(1), 2);
   Value* history = node.emit("Mul", {node.emit("Sub", {taps, 1.0}), Shape{dilation}});
-  Value* padded = node.input(3) ? node.emit("Concat", {node.input(3), x}, {{"axis", 2}})
-                                : node.emit("Pad", {x, node.emit("Concat", {history, Shape{0}}, {{"axis", 0}}), nullptr, Shape{2}});
+  Value* padded =
+      node.input(3) ? node.emit("Concat", {node.input(3), x}, {{"axis", 2}})
+                    : node.emit("Pad", {x, node.emit("Concat", {history, Shape{0}}, {{"axis", 0}}), nullptr, Shape{2}});
   Value* windows = sliding_windows(node, padded, 2, taps, node.scalar(ElementType::Int64, 1), dilation);
-  Value* y = with_shape_of(node, node.emit("ReduceSum", {node.emit("Mul", {windows, node.input(1)}), Shape{3}}, {{"keepdims", 0}}), x);
+  Value* y = with_shape_of(
+      node, node.emit("ReduceSum", {node.emit("Mul", {windows, node.input(1)}), Shape{3}}, {{"keepdims", 0}}), x);
   if (node.input(2)) y = node.emit("Add", {y, align_with_axis(node, node.input(2), y, 1)});
   if (node.choice("activation", {"none", "silu", "swish"}) != 0) y = node.emit("Swish", {y});
   node.finish({y, slice(node, padded, 2, size_of(node, x, 2))});

@@ -40,7 +40,10 @@ void store_line(std::span<const Wide> values, const Tensor& y, size_t axis, int6
 class Cumulative final : public Operator {
  public:
   Cumulative(std::string_view name, std::string_view function, const Lowering& node)
-      : Operator(name), function_(function_named(function)), is_exclusive_(node.flag("exclusive")), is_reversed_(node.flag("reverse")) {}
+      : Operator(name),
+        function_(function_named(function)),
+        is_exclusive_(node.flag("exclusive")),
+        is_reversed_(node.flag("reverse")) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, function_.types);
@@ -80,7 +83,8 @@ class Cumulative final : public Operator {
 // The second input is k. NaN counts as the largest value, and of equal values the first wins.
 class TopK final : public Operator {
  public:
-  explicit TopK(const Lowering& node) : Operator("TopK"), axis_(node.integer("axis", -1)), wants_largest_(node.flag("largest", true)) {}
+  explicit TopK(const Lowering& node)
+      : Operator("TopK"), axis_(node.integer("axis", -1)), wants_largest_(node.flag("largest", true)) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kNumbers);
@@ -183,7 +187,8 @@ void lower_top_k(Lowering& node) {
 }
 
 void lower_log_cum_sum_exp(Lowering& node) {
-  node.finish(std::make_shared<Cumulative>("LogCumSumExp", "LogAddExp", node), {node.input(0), node.integers({node.integer("axis", 0)})});
+  node.finish(std::make_shared<Cumulative>("LogCumSumExp", "LogAddExp", node),
+              {node.input(0), node.integers({node.integer("axis", 0)})});
 }
 
 constexpr OperatorEntry kEntries[] = {

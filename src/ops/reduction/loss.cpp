@@ -12,9 +12,12 @@ Value* negative_log_likelihood(Lowering& node, Value* log_probabilities) {
                        : node.emit("Less", {labels, labels});
   const auto unless_ignored = [&](Value* x) { return node.emit("Where", {ignored, node.scalar(x->fact.type, 0), x}); };
   labels = unless_ignored(labels);
-  Value* picked = node.emit("GatherElements", {log_probabilities, node.emit("Unsqueeze", {labels, Shape{1}})}, {{"axis", 1}});
-  Value* weights = unless_ignored(node.input(2) ? node.emit("Gather", {node.input(2), labels}) : node.scalar(node.type(), 1));
-  Value* loss = node.emit("Mul", {unless_ignored(node.emit("Neg", {node.emit("Squeeze", {picked, Shape{1}})})), weights});
+  Value* picked =
+      node.emit("GatherElements", {log_probabilities, node.emit("Unsqueeze", {labels, Shape{1}})}, {{"axis", 1}});
+  Value* weights =
+      unless_ignored(node.input(2) ? node.emit("Gather", {node.input(2), labels}) : node.scalar(node.type(), 1));
+  Value* loss =
+      node.emit("Mul", {unless_ignored(node.emit("Neg", {node.emit("Squeeze", {picked, Shape{1}})})), weights});
   const auto total = [&](Value* x) { return node.emit("ReduceSum", {x}, {{"keepdims", 0}}); };
   switch (node.choice("reduction", {"mean", "sum", "none"})) {
     case 0: return node.emit("Div", {total(loss), total(weights)});
@@ -29,7 +32,8 @@ void lower_cross_entropy(Lowering& node) {
 }
 
 constexpr OperatorEntry kEntries[] = {
-    {"NegativeLogLikelihoodLoss", 2, 3, [](Lowering& node) { node.finish({negative_log_likelihood(node, node.input(0))}); }},
+    {"NegativeLogLikelihoodLoss", 2, 3,
+     [](Lowering& node) { node.finish({negative_log_likelihood(node, node.input(0))}); }},
     {"SoftmaxCrossEntropyLoss", 2, 3, lower_cross_entropy, kComputes, 2},
 };
 

@@ -68,9 +68,13 @@ void lower_rms_norm(Lowering& node) {
 void finish_group_norm(Lowering& node, int64_t groups) {
   if (node.type() != ElementType::Double) return node.finish(std::make_shared<GroupNorm>(groups, epsilon_of(node)));
   Value* x = node.input(0);
-  const auto rows_of = [&](Value* value) { return groups == 0 ? node.emit("Unsqueeze", {value, Shape{2}}) : split_axis(node, value, 1, groups); };
+  const auto rows_of = [&](Value* value) {
+    return groups == 0 ? node.emit("Unsqueeze", {value, Shape{2}}) : split_axis(node, value, 1, groups);
+  };
   // A parameter has an entry for each channel, or in opset 18 for each group.
-  const auto parameter = [&](size_t input) { return align_with_axis(node, rows_of(node.emit("Unsqueeze", {node.input(input), Shape{0}})), rows_of(x), 0); };
+  const auto parameter = [&](size_t input) {
+    return align_with_axis(node, rows_of(node.emit("Unsqueeze", {node.input(input), Shape{0}})), rows_of(x), 0);
+  };
   const Spread spread = spread_of(node, rows_of(x), axes_from(node, rows_of(x), 2));
   Value* y = node.emit("Mul", {spread.centred, inverse_deviation(node, spread.variance)});
   node.finish({with_shape_of(node, merge_axes(node, scaled_and_shifted(node, y, parameter(1), parameter(2)), 1), x)});
@@ -90,7 +94,8 @@ void lower_batch_norm(Lowering& node) {
     for (auto [running, current] : {std::pair(&mean, spread.mean), std::pair(&variance, spread.variance)}) {
       current = node.emit("Squeeze", {current, Shape{1}});
       node.set_result_type(results.size(), node.stated_type(3));
-      results.push_back(node.emit("Add", {node.emit("Mul", {*running, momentum}), node.emit("Mul", {current, 1 - momentum})}));
+      results.push_back(
+          node.emit("Add", {node.emit("Mul", {*running, momentum}), node.emit("Mul", {current, 1 - momentum})}));
       *running = current;
     }
     results.insert(results.end(), {mean, variance});
@@ -123,8 +128,9 @@ void lower_local_response_norm(Lowering& node) {
   Value* x = node.input(0);
   const int64_t size = node.count("size");
   Value* image = flatten_pixels(node, node.emit("Mul", {x, x}));
-  Value* means = node.emit("AveragePool", {move_axis(node, image, 1, 2)},
-                           {{"kernel_shape", Integers{size}}, {"pads", Integers{(size - 1) / 2, size / 2}}, {"count_include_pad", 1}});
+  Value* means = node.emit(
+      "AveragePool", {move_axis(node, image, 1, 2)},
+      {{"kernel_shape", Integers{size}}, {"pads", Integers{(size - 1) / 2, size / 2}}, {"count_include_pad", 1}});
   means = reshape_like(node, move_axis(node, means, 2, 1), x);
   Value* base = node.emit("Add", {node.emit("Mul", {means, node.number("alpha", 1e-4F)}), node.number("bias", 1)});
   node.finish({node.emit("Div", {x, node.emit("Pow", {base, node.number("beta", 0.75F)})})});

@@ -188,9 +188,7 @@ void lower_global_pool(Lowering& node) {
   node.finish(std::make_shared<Reduce>(kKind, true, Reduce::kSpatialAxes));
 }
 
-Value* sum_of_squares(Lowering& node, Value* x) {
-  return reduce(node, Reduce::kSum, apply(node, "Mul", {x, x}));
-}
+Value* sum_of_squares(Lowering& node, Value* x) { return reduce(node, Reduce::kSum, apply(node, "Mul", {x, x})); }
 
 // For reductions that need a root or a logarithm. Old opsets allow them on integers, where the result is truncated.
 Value* as_floats(Lowering& node) {
@@ -216,7 +214,8 @@ void lower_global_lp_pool(Lowering& node) {
 }
 
 constexpr OperatorEntry kEntries[] = {
-    {"ReduceLogSum", 1, 2, [](Lowering& node) { node.finish({apply(node, "Log", {reduce(node, Reduce::kSum, as_floats(node))})}); }},
+    {"ReduceLogSum", 1, 2,
+     [](Lowering& node) { node.finish({apply(node, "Log", {reduce(node, Reduce::kSum, as_floats(node))})}); }},
     {"ReduceLogSumExp", 1, 2, lower_log_sum_exp},
     {"GlobalLpPool", 1, 1, lower_global_lp_pool},
     {"ReduceSum", 1, 2, lower_reduce<Reduce::kSum>},
@@ -226,7 +225,8 @@ constexpr OperatorEntry kEntries[] = {
     {"ReduceMin", 1, 2, lower_reduce<Reduce::kMin>},
     {"ReduceL1", 1, 2,
      [](Lowering& node) { node.finish({reduce(node, Reduce::kSum, apply(node, "Abs", {node.input(0)}))}); }},
-    {"ReduceL2", 1, 2, [](Lowering& node) { node.finish({apply(node, "Sqrt", {sum_of_squares(node, as_floats(node))})}); }},
+    {"ReduceL2", 1, 2,
+     [](Lowering& node) { node.finish({apply(node, "Sqrt", {sum_of_squares(node, as_floats(node))})}); }},
     {"ReduceSumSquare", 1, 2, [](Lowering& node) { node.finish({sum_of_squares(node, node.input(0))}); }},
     {"GlobalAveragePool", 1, 1, lower_global_pool<Reduce::kMean>},
     {"GlobalMaxPool", 1, 1, lower_global_pool<Reduce::kMax>},

@@ -55,7 +55,8 @@ void Softmax::run(Execution& node) const {
       const float largest = k.scale_and_max(x.as<float>() + row * length, 1, nullptr, length, y);
       const float sum = k.exp_and_sum(y, largest, length, takes_log_ ? spare[member] : y);
       if (takes_log_) {
-        k.normalize(y, {largest, log_of_sum(sum, {spare[member], static_cast<size_t>(length)}), 0}, 1, nullptr, nullptr, length, y);
+        k.normalize(y, {largest, log_of_sum(sum, {spare[member], static_cast<size_t>(length)}), 0}, 1, nullptr, nullptr,
+                    length, y);
       } else {
         k.affine(y, 1 / sum, 0, length, y);
       }

@@ -51,7 +51,8 @@ class Transform {
 
  private:
   static int64_t padded_length(int64_t length) {
-    return has_small_factors(length) ? length : static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
+    return has_small_factors(length) ? length
+                                     : static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
   }
 
   kissfft<double> fft_;
@@ -62,7 +63,11 @@ class Transform {
 // The inputs are the signal, an optional length, and the axis.
 class Dft final : public Operator {
  public:
-  Dft(bool is_inverse, bool is_one_sided) : Operator("DFT"), is_inverse_(is_inverse), is_one_sided_(is_one_sided) {}
+  // Exporters compute the phase of an STFT from imaginary / real and the sign of the former. That gives NaN for 0 / 0,
+  // and -pi for a negative real bin. With `keeps_phase`, an imaginary zero becomes the smallest normal number, unless
+  // all is silent.
+  Dft(bool is_inverse, bool is_one_sided, bool keeps_phase = false)
+      : Operator("DFT"), is_inverse_(is_inverse), is_one_sided_(is_one_sided), keeps_phase_(keeps_phase) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kNativeFloats);
@@ -76,14 +81,17 @@ class Dft final : public Operator {
     node.expect_scalar(1);
     node.expect_scalar(2);
     const Dims& x = node.shape(0);
-    check(!differ(x.back(), 1) || !differ(x.back(), 2), "the signal has the shape {}, but its last axis must be 1 or 2", x);
+    check(!differ(x.back(), 1) || !differ(x.back(), 2), "the signal has the shape {}, but its last axis must be 1 or 2",
+          x);
     const std::optional<Shape> stated = node.integers(2);
     Dims& shape = node.out().shape.emplace(stated ? x : Dims(x.size(), Dim::unknown()));
     shape.back() = gives_reals() ? 1 : 2;
     if (!stated) return;
     const size_t axis = checked_axis(stated->back(), x.size());
     check(axis + 1 < x.size(), "the axis must not be the last, which holds the parts of complex numbers");
-    const Dim length = node.has(1) ? node.elements(1).value_or(Dims{Dim::unknown()})[0] : gives_reals() ? (x[axis] - 1) * 2 : x[axis];
+    const Dim length = node.has(1)     ? node.elements(1).value_or(Dims{Dim::unknown()})[0]
+                       : gives_reals() ? (x[axis] - 1) * 2
+                                       : x[axis];
     check(length.highest() >= (node.has(1) ? 1 : 0), "the length of the transform is {}, but must be positive", length);
     shape[axis] = is_one_sided_ && !is_inverse_ ? min(floor_div(length, 2) + 1, length) : length;
   }
@@ -114,25 +122,34 @@ class Dft final : public Operator {
     const double sign = is_inverse_ ? -1 : 1;
     const double scale = is_inverse_ ? 1 / static_cast<double>(length) : 1;
     const PerMember<Complex> buffers = node.scratch.take_for_each<Complex>(node.team.size(), 2 * transform->padded);
-    node.team.for_ranges(y.count() / y.shape[axis] / y.shape.back(), 40 * transform->padded, [&](Range lines, int member) {
-      Complex* in = buffers[member];
-      Complex* out = in + transform->padded;
-      for (int64_t line = lines.begin; line < lines.end; ++line) {
-        const auto at = [&](const Tensor& t, int64_t i) { return t.as<T>() + ((line / inner * t.shape[axis] + i) * inner + line % inner) * t.shape.back(); };
-        std::fill_n(in, length, 0);
-        for (int64_t i = 0; i < given; ++i) in[i] = Complex(at(x, i)[0], x.shape.back() == 2 ? sign * at(x, i)[1] : 0);
-        for (int64_t i = 1; gives_reals() && 2 * i < length; ++i) in[length - i] = std::conj(in[i]);
-        transform->run(in, out);
-        for (int64_t i = 0; i < y.shape[axis]; ++i) {
-          at(y, i)[0] = static_cast<T>(scale * out[i].real());
-          if (!gives_reals()) at(y, i)[1] = static_cast<T>(sign * scale * out[i].imag());
-        }
-      }
-    });
+    node.team.for_ranges(
+        y.count() / y.shape[axis] / y.shape.back(), 40 * transform->padded, [&](Range lines, int member) {
+          Complex* in = buffers[member];
+          Complex* out = in + transform->padded;
+          for (int64_t line = lines.begin; line < lines.end; ++line) {
+            const auto at = [&](const Tensor& t, int64_t i) {
+              return t.as<T>() + ((line / inner * t.shape[axis] + i) * inner + line % inner) * t.shape.back();
+            };
+            std::fill_n(in, length, 0);
+            for (int64_t i = 0; i < given; ++i)
+              in[i] = Complex(at(x, i)[0], x.shape.back() == 2 ? sign * at(x, i)[1] : 0);
+            for (int64_t i = 1; gives_reals() && 2 * i < length; ++i) in[length - i] = std::conj(in[i]);
+            const bool avoids_zeros = keeps_phase_ && std::count(in, in + length, Complex()) < length;
+            transform->run(in, out);
+            for (int64_t i = 0; avoids_zeros && i < length; ++i) {
+              if (out[i].imag() == 0) out[i].imag(std::numeric_limits<T>::min());
+            }
+            for (int64_t i = 0; i < y.shape[axis]; ++i) {
+              at(y, i)[0] = static_cast<T>(scale * out[i].real());
+              if (!gives_reals()) at(y, i)[1] = static_cast<T>(sign * scale * out[i].imag());
+            }
+          }
+        });
   }
 
   bool is_inverse_;
   bool is_one_sided_;
+  bool keeps_phase_;
   // The tables of the length last used.
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Transform> latest_;
@@ -151,10 +168,12 @@ void lower_stft(Lowering& node) {
     shape.resize(3, 1);
     return shape;
   });
-  Value* length = node.input(3) ? node.input(3) : size_of(node, node.input(2) ? node.input(2) : signal, node.input(2) ? 0 : 1);
+  Value* length =
+      node.input(3) ? node.input(3) : size_of(node, node.input(2) ? node.input(2) : signal, node.input(2) ? 0 : 1);
   Value* frames = sliding_windows(node, signal, 1, length, node.input(1));
   if (node.input(2)) frames = node.emit("Mul", {frames, node.input(2)});
-  node.finish({node.emit("DFT", {move_axis(node, frames, 3, 2)}, {{"onesided", node.integer("onesided", 1)}})});
+  node.finish(std::make_shared<Dft>(false, node.flag("onesided", true), true),
+              {move_axis(node, frames, 3, 2), nullptr, node.integers({2})});
 }
 
 constexpr OperatorEntry kEntries[] = {{"DFT", 1, 3, lower_dft}, {"STFT", 2, 4, lower_stft}};

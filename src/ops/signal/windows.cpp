@@ -12,16 +12,19 @@ namespace {
 void finish_cosine_window(Lowering& node, std::initializer_list<double> weights) {
   Value* size = cast(node, node.input(0), ElementType::Double);
   Value* period = node.emit("Max", {node.emit("Sub", {size, node.flag("periodic", true) ? 0.0 : 1.0}), 1.0});
-  Value* places = cast(node, node.emit("Range", {node.scalar(node.type(), 0), node.input(0), 1.0}), ElementType::Double);
+  Value* places =
+      cast(node, node.emit("Range", {node.scalar(node.type(), 0), node.input(0), 1.0}), ElementType::Double);
   Arguments terms;
   for (const double weight : weights) {
-    Value* angles = node.emit("Div", {node.emit("Mul", {places, 2 * std::numbers::pi * static_cast<double>(terms.size())}), period});
+    Value* angles = node.emit(
+        "Div", {node.emit("Mul", {places, 2 * std::numbers::pi * static_cast<double>(terms.size())}), period});
     terms.emplace_back(node.emit("Mul", {node.emit("Cos", {angles}), weight}));
   }
   const ElementType type = node.element_type("output_datatype", ElementType::Float);
   node.set_result_type(0, type);
   // Rounding first keeps a peak of almost 1 from being truncated to 0.
-  node.finish({cast(node, node.emit("Sum", terms), kIntegers.contains(type) ? ElementType::Float : ElementType::Double)});
+  node.finish(
+      {cast(node, node.emit("Sum", terms), kIntegers.contains(type) ? ElementType::Float : ElementType::Double)});
 }
 
 void lower_hamming(Lowering& node) {
@@ -29,7 +32,8 @@ void lower_hamming(Lowering& node) {
   finish_cosine_window(node, {node.number("alpha", 0.54F), -node.number("beta", 0.46F)});
 }
 
-// The inputs are the number of bands, the length of the transform, the sample rate, and the lowest and highest frequency.
+// The inputs are the number of bands, the length of the transform, the sample rate, and the lowest and highest
+// frequency.
 class MelWeightMatrix final : public Operator {
  public:
   MelWeightMatrix() : Operator("MelWeightMatrix") {}
@@ -51,8 +55,10 @@ class MelWeightMatrix final : public Operator {
     const double low = std::log1p(node.number(3) / 700);
     const double step = (std::log1p(node.number(4) / 700) - low) / static_cast<double>(bands + 2);
     const auto bin_of = [&](int64_t edge) {
-      const double bin = std::floor((node.number(1) + 1) * 700 * std::expm1(low + static_cast<double>(edge) * step) / node.number(2));
-      check(bin >= 0 && bin <= static_cast<double>(y.shape[0]), "frequencies from {} to {} do not fit a sample rate of {}", node.number(3), node.number(4), node.number(2));
+      const double bin =
+          std::floor((node.number(1) + 1) * 700 * std::expm1(low + static_cast<double>(edge) * step) / node.number(2));
+      check(bin >= 0 && bin <= static_cast<double>(y.shape[0]),
+            "frequencies from {} to {} do not fit a sample rate of {}", node.number(3), node.number(4), node.number(2));
       return static_cast<int64_t>(bin);
     };
     y.clear();
@@ -60,7 +66,8 @@ class MelWeightMatrix final : public Operator {
       const int64_t left = bin_of(band), centre = bin_of(band + 1), right = bin_of(band + 2);
       for (int64_t bin = left; bin < std::min(std::max(right, centre + 1), y.shape[0]); ++bin) {
         const int64_t foot = bin < centre ? left : right;
-        y.as<double>()[bin * bands + band] = bin == centre ? 1 : static_cast<double>(bin - foot) / static_cast<double>(centre - foot);
+        y.as<double>()[bin * bands + band] =
+            bin == centre ? 1 : static_cast<double>(bin - foot) / static_cast<double>(centre - foot);
       }
     }
   }

@@ -16,11 +16,14 @@ namespace {
 class CountNgrams final : public Operator {
  public:
   CountNgrams(const Lowering& node, const Tensor& pool)
-      : Operator("CountNgrams"), shortest_(node.count("min_gram_length")), longest_(node.count("max_gram_length")), most_skips_(node.get<int64_t>("max_skip_count")) {
+      : Operator("CountNgrams"),
+        shortest_(node.count("min_gram_length")),
+        longest_(node.count("max_gram_length")),
+        most_skips_(node.get<int64_t>("max_skip_count")) {
     const Integers& starts = node.get<Integers>("ngram_counts");
     const Integers& columns = node.get<Integers>("ngram_indexes");
-    check(!columns.empty() && std::ranges::min(columns) >= 0 && std::ranges::max(columns) < limits::kElements, ErrorCode::InvalidGraph,
-          "ngram_indexes must list columns");
+    check(!columns.empty() && std::ranges::min(columns) >= 0 && std::ranges::max(columns) < limits::kElements,
+          ErrorCode::InvalidGraph, "ngram_indexes must list columns");
     width = std::ranges::max(columns) + 1;
     std::vector<int64_t> tokens(pool.count());
     KeyIndex(pool).find(pool, tokens.data());
@@ -28,11 +31,13 @@ class CountNgrams final : public Operator {
     for (int64_t length = 1; length <= std::ssize(starts); ++length) {
       const Range part = {starts[length - 1], length < std::ssize(starts) ? starts[length] : pool.count()};
       check(part.begin >= 0 && part.begin <= part.end && part.end <= pool.count() && part.size() % length == 0 &&
-                ngram + part.size() / length <= columns.size(), ErrorCode::InvalidGraph,
-            "ngram_counts {} does not fit a pool of {} with {} indexes", starts, pool.count(), columns.size());
+                ngram + part.size() / length <= columns.size(),
+            ErrorCode::InvalidGraph, "ngram_counts {} does not fit a pool of {} with {} indexes", starts, pool.count(),
+            columns.size());
       for (int64_t first = part.begin; first < part.end; first += length) {
         int64_t state = 0;
-        for (int64_t i = first; i < first + length; ++i) state = next_.try_emplace({state, tokens[i]}, std::ssize(next_) + 1).first->second;
+        for (int64_t i = first; i < first + length; ++i)
+          state = next_.try_emplace({state, tokens[i]}, std::ssize(next_) + 1).first->second;
         column_of_.resize(next_.size() + 1, -1);
         column_of_[state] = columns[ngram++];
       }
@@ -51,7 +56,8 @@ class CountNgrams final : public Operator {
     const int64_t length = node.in(0).count() / rows;
     node.out().clear();
     node.team.for_ranges(rows, 50 * length, [&](Range range, int) {
-      for (int64_t row = range.begin; row < range.end; ++row) count(node.in(0).as<int64_t>() + row * length, length, node.out().as<float>() + row * width);
+      for (int64_t row = range.begin; row < range.end; ++row)
+        count(node.in(0).as<int64_t>() + row * length, length, node.out().as<float>() + row * width);
     });
   }
 
@@ -108,13 +114,17 @@ uint32_t murmur3(std::string_view bytes, uint32_t hash) {
 class MurmurHash3 final : public ElementMap {
  public:
   explicit MurmurHash3(const Lowering& node)
-      : ElementMap("MurmurHash3", kNumbers | kStrings, node.flag("positive", true) ? ElementType::Uint32 : ElementType::Int32), seed_(node.integer("seed", 0)) {}
+      : ElementMap("MurmurHash3", kNumbers | kStrings,
+                   node.flag("positive", true) ? ElementType::Uint32 : ElementType::Int32),
+        seed_(node.integer("seed", 0)) {}
 
   void run(Execution& node) const override {
     const Tensor& x = node.in(0);
     const int64_t size = element_size(x.type);
     for (int64_t i = 0; i < x.count(); ++i)
-      node.out().as<uint32_t>()[i] = murmur3(x.type == ElementType::String ? x.as<String>()[i].view() : std::string_view(x.as<char>() + i * size, size), seed_);
+      node.out().as<uint32_t>()[i] = murmur3(
+          x.type == ElementType::String ? x.as<String>()[i].view() : std::string_view(x.as<char>() + i * size, size),
+          seed_);
   }
 
  private:

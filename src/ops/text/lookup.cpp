@@ -14,13 +14,15 @@ namespace {
 std::vector<int64_t> codes_of(const Tensor& numbers, bool as_floats) {
   if (!as_floats) return to_vector<int64_t>(numbers);
   std::vector<int64_t> codes(numbers.count());
-  std::ranges::transform(to_vector<double>(numbers), codes.begin(), [](double x) { return std::isnan(x) ? -1 : std::bit_cast<int64_t>(x + 0.0); });
+  std::ranges::transform(to_vector<double>(numbers), codes.begin(),
+                         [](double x) { return std::isnan(x) ? -1 : std::bit_cast<int64_t>(x + 0.0); });
   return codes;
 }
 
 class LookUp final : public ElementMap {
  public:
-  LookUp(KeyIndex index, bool must_exist) : ElementMap("LookUp", index.types(), ElementType::Int64), index_(std::move(index)), must_exist_(must_exist) {}
+  LookUp(KeyIndex index, bool must_exist)
+      : ElementMap("LookUp", index.types(), ElementType::Int64), index_(std::move(index)), must_exist_(must_exist) {}
 
   void run(Execution& node) const override {
     const Tensor& x = node.in(0);
@@ -28,8 +30,9 @@ class LookUp final : public ElementMap {
     index_.find(x, positions.data());
     const int64_t unknown = must_exist_ ? std::ranges::find(positions, index_.size()) - positions.begin() : x.count();
     if (unknown == x.count()) return;
-    fail(ErrorCode::InvalidArgument, "{} is not one of the categories",
-         x.type == ElementType::String ? quote(x.as<String>()[unknown].view()) : to_text(to_vector<double>(x)[unknown]));
+    fail(
+        ErrorCode::InvalidArgument, "{} is not one of the categories",
+        x.type == ElementType::String ? quote(x.as<String>()[unknown].view()) : to_text(to_vector<double>(x)[unknown]));
   }
 
  private:
@@ -54,9 +57,11 @@ void KeyIndex::find(const Tensor& x, int64_t* positions) const {
     return found == table.end() ? size() : found->second;
   };
   if (x.type == ElementType::String) {
-    std::ranges::transform(x.elements<String>(), positions, [&](String text) { return position_in(texts_, text.view()); });
+    std::ranges::transform(x.elements<String>(), positions,
+                           [&](String text) { return position_in(texts_, text.view()); });
   } else {
-    std::ranges::transform(codes_of(x, kFloats.contains(keys_.type)), positions, [&](int64_t code) { return position_in(numbers_, code); });
+    std::ranges::transform(codes_of(x, kFloats.contains(keys_.type)), positions,
+                           [&](int64_t code) { return position_in(numbers_, code); });
   }
 }
 
@@ -71,7 +76,8 @@ Tensor list_attribute(const Lowering& node, std::initializer_list<std::string_vi
     Tensor list = {.shape = {0}};
     if (const auto* integers = std::get_if<Integers>(attribute)) list = integer_tensor(*integers);
     if (const auto* floats = std::get_if<std::vector<float>>(attribute)) list = float_tensor(*floats);
-    if (const auto* texts = std::get_if<std::vector<std::string>>(attribute)) list = string_tensor({std::ssize(*texts)}, *texts);
+    if (const auto* texts = std::get_if<std::vector<std::string>>(attribute))
+      list = string_tensor({std::ssize(*texts)}, *texts);
     if (const auto* tensor = std::get_if<Tensor>(attribute)) list = dense_copy(tensor->view({tensor->count()}, {1}));
     if (list.count() > 0) return list;
   }

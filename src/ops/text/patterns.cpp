@@ -11,16 +11,19 @@ std::unique_ptr<const RE2> compile(const std::string& pattern, bool prefers_long
   RE2::Options options(RE2::Quiet);
   options.set_longest_match(prefers_longest);
   auto compiled = std::make_unique<const RE2>(pattern, options);
-  check(compiled->ok(), ErrorCode::InvalidGraph, "the pattern {} is invalid: {}", quote(pattern), quote(compiled->error()));
+  check(compiled->ok(), ErrorCode::InvalidGraph, "the pattern {} is invalid: {}", quote(pattern),
+        quote(compiled->error()));
   return compiled;
 }
 
 class RegexFullMatch final : public ElementMap {
  public:
-  explicit RegexFullMatch(const std::string& pattern) : ElementMap("RegexFullMatch", kStrings, ElementType::Bool), pattern_(compile(pattern, false)) {}
+  explicit RegexFullMatch(const std::string& pattern)
+      : ElementMap("RegexFullMatch", kStrings, ElementType::Bool), pattern_(compile(pattern, false)) {}
 
   void run(Execution& node) const override {
-    std::ranges::transform(node.in(0).elements<String>(), node.out().as<bool>(), [&](String text) { return RE2::FullMatch(text.view(), *pattern_); });
+    std::ranges::transform(node.in(0).elements<String>(), node.out().as<bool>(),
+                           [&](String text) { return RE2::FullMatch(text.view(), *pattern_); });
   }
 
  private:
@@ -30,7 +33,10 @@ class RegexFullMatch final : public ElementMap {
 class Tokenizer final : public AllocatingOperator {
  public:
   explicit Tokenizer(const Lowering& node)
-      : AllocatingOperator("Tokenizer"), marks_(node.flag("mark")), shortest_(node.count("mincharnum")), padding_(node.get<std::string>("pad_value")) {
+      : AllocatingOperator("Tokenizer"),
+        marks_(node.flag("mark")),
+        shortest_(node.count("mincharnum")),
+        padding_(node.get<std::string>("pad_value")) {
     const auto separators = node.get_or<std::vector<std::string>>("separators");
     if (separators.empty()) {
       token_ = compile(node.get<std::string>("tokenexp"), true);
@@ -115,7 +121,8 @@ class Tokenizer final : public AllocatingOperator {
 };
 
 constexpr OperatorEntry kEntries[] = {
-    {"RegexFullMatch", 1, 1, [](Lowering& node) { node.finish(std::make_shared<RegexFullMatch>(node.get<std::string>("pattern"))); }},
+    {"RegexFullMatch", 1, 1,
+     [](Lowering& node) { node.finish(std::make_shared<RegexFullMatch>(node.get<std::string>("pattern"))); }},
 };
 
 constexpr OperatorEntry kMicrosoftEntries[] = {

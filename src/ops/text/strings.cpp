@@ -36,7 +36,9 @@ class StringPair final : public Broadcasting {
     const Tensor& y = node.out();
     const Tensor sides[] = {node.in(0).broadcast_to(y.shape), node.in(1).broadcast_to(y.shape)};
     for (int64_t i = 0; i < y.count(); ++i) {
-      const auto at = [&](const Tensor& x) { return x.as<String>()[offset_of(i, x.shape, x.strides, x.rank())].view(); };
+      const auto at = [&](const Tensor& x) {
+        return x.as<String>()[offset_of(i, x.shape, x.strides, x.rank())].view();
+      };
       if (joins_) y.as<String>()[i] = {node.scratch.keep(std::string(at(sides[0])).append(at(sides[1])))};
       if (!joins_) y.as<bool>()[i] = at(sides[0]) == at(sides[1]);
     }
@@ -91,7 +93,8 @@ class StringsToNumbers final : public ElementMap {
           narrow(&number, 1, y.type, y.data + i * element_size(y.type));
           return error == std::errc() && end == text.data() + text.size();
         };
-        check(parses_as(Wide{}) || parses_as(double{}), "the string {} is not a number that {} can hold", quote(whole), y.type);
+        check(parses_as(Wide{}) || parses_as(double{}), "the string {} is not a number that {} can hold", quote(whole),
+              y.type);
       }
     });
   }
@@ -100,7 +103,9 @@ class StringsToNumbers final : public ElementMap {
 class StringSplit final : public AllocatingOperator {
  public:
   explicit StringSplit(const Lowering& node)
-      : AllocatingOperator("StringSplit"), delimiter_(node.get_or<std::string>("delimiter")), most_splits_(node.integer("maxsplit", -1)) {}
+      : AllocatingOperator("StringSplit"),
+        delimiter_(node.get_or<std::string>("delimiter")),
+        most_splits_(node.integer("maxsplit", -1)) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kStrings);
@@ -116,7 +121,8 @@ class StringSplit final : public AllocatingOperator {
   void run(Execution& node) const override {
     std::vector<std::vector<std::string_view>> rows;
     auto* count = node.allocate_output(1, node.in(0).shape).as<int64_t>();
-    for (const String text : node.in(0).elements<String>()) *count++ = std::ssize(rows.emplace_back(split(text.view())));
+    for (const String text : node.in(0).elements<String>())
+      *count++ = std::ssize(rows.emplace_back(split(text.view())));
     store_padded_rows(node, 0, rows, {});
   }
 
@@ -126,7 +132,9 @@ class StringSplit final : public AllocatingOperator {
     std::vector<std::string_view> parts;
     for (;;) {
       if (delimiter_.empty() && (text = trimmed(text)).empty()) return parts;
-      const size_t end = std::ssize(parts) == most_splits_ ? std::string_view::npos : delimiter_.empty() ? text.find_first_of(kBlanks) : text.find(delimiter_);
+      const size_t end = std::ssize(parts) == most_splits_ ? std::string_view::npos
+                         : delimiter_.empty()              ? text.find_first_of(kBlanks)
+                                                           : text.find(delimiter_);
       parts.push_back(text.substr(0, end));
       if (end == std::string_view::npos) return parts;
       text.remove_prefix(end + delimiter_.size());
@@ -144,7 +152,8 @@ class StringNormalizer final : public AllocatingOperator {
       : AllocatingOperator("StringNormalizer"),
         change_(static_cast<Case>(node.choice("case_change_action", {"NONE", "LOWER", "UPPER"}))),
         compared_as_(node.flag("is_case_sensitive") ? kKeep : kLower) {
-    for (const std::string& word : node.get_or<std::vector<std::string>>("stopwords")) stop_words_.insert(in_case(word, compared_as_));
+    for (const std::string& word : node.get_or<std::vector<std::string>>("stopwords"))
+      stop_words_.insert(in_case(word, compared_as_));
   }
 
   void infer_types(Inference& node) const override {
@@ -162,7 +171,8 @@ class StringNormalizer final : public AllocatingOperator {
   void run(Execution& node) const override {
     std::vector<std::string> kept;
     for (const String text : node.in(0).elements<String>()) {
-      if (stop_words_.empty() || !stop_words_.contains(in_case(text.view(), compared_as_))) kept.push_back(in_case(text.view(), change_));
+      if (stop_words_.empty() || !stop_words_.contains(in_case(text.view(), compared_as_)))
+        kept.push_back(in_case(text.view(), change_));
     }
     if (kept.empty()) kept.emplace_back();
     Shape shape = node.in(0).shape;
@@ -180,7 +190,9 @@ class StringNormalizer final : public AllocatingOperator {
       const int32_t character = take_character(text);
       utf8proc_uint8_t bytes[4];
       // The capital sharp s is no upper case that locales know.
-      const int32_t other = wanted == kLower ? utf8proc_tolower(character) : character == U'ß' ? character : utf8proc_toupper(character);
+      const int32_t other = wanted == kLower    ? utf8proc_tolower(character)
+                            : character == U'ß' ? character
+                                                : utf8proc_toupper(character);
       changed.append(bytes, bytes + utf8proc_encode_char(other, bytes));
     }
     return changed;
@@ -193,7 +205,9 @@ class StringNormalizer final : public AllocatingOperator {
 
 constexpr OperatorEntry kEntries[] = {
     {"StringConcat", 2, 2, [](Lowering& node) { node.finish(std::make_shared<StringPair>(true)); }},
-    {"StringSplit", 1, 1, [](Lowering& node) { node.finish(node.add_node(std::make_shared<StringSplit>(node), node.inputs(), 2).outputs); }, kExact, 2},
+    {"StringSplit", 1, 1,
+     [](Lowering& node) { node.finish(node.add_node(std::make_shared<StringSplit>(node), node.inputs(), 2).outputs); },
+     kExact, 2},
     {"StringNormalizer", 1, 1, [](Lowering& node) { node.finish(std::make_shared<StringNormalizer>(node)); }},
 };
 
@@ -203,7 +217,8 @@ OperatorPtr equal_strings() { return std::make_shared<StringPair>(false); }
 OperatorPtr numbers_to_strings() { return std::make_shared<NumbersToStrings>(); }
 OperatorPtr strings_to_numbers(ElementType type) { return std::make_shared<StringsToNumbers>(type); }
 
-void store_padded_rows(Execution& node, size_t output, const std::vector<std::vector<std::string_view>>& rows, const std::string& padding) {
+void store_padded_rows(Execution& node, size_t output, const std::vector<std::vector<std::string_view>>& rows,
+                       const std::string& padding) {
   Shape shape = node.in(0).shape;
   shape.push_back(0);
   for (const auto& row : rows) shape.back() = std::max(shape.back(), std::ssize(row));
@@ -217,8 +232,10 @@ void store_padded_rows(Execution& node, size_t output, const std::vector<std::ve
 
 int32_t take_character(std::string_view& text) {
   int32_t character = 0;
-  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
-  check(length > 0, "a string is not valid UTF-8: it has the byte {} where a character must start", static_cast<uint8_t>(text[0]));
+  const auto length =
+      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
+  check(length > 0, "a string is not valid UTF-8: it has the byte {} where a character must start",
+        static_cast<uint8_t>(text[0]));
   text.remove_prefix(length);
   return character;
 }

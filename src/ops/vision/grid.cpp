@@ -19,20 +19,23 @@ enum class Outside { Zeros, Border, Reflection };
 // The pixels that one sample is made of, and their weights.
 class Sample {
  public:
-  Sample(Mode mode, Outside outside, bool aligns_corners) : mode_(mode), outside_(outside), aligns_corners_(aligns_corners) {}
+  Sample(Mode mode, Outside outside, bool aligns_corners)
+      : mode_(mode), outside_(outside), aligns_corners_(aligns_corners) {}
 
   void start(double weight = 1) { terms_ = {{0, weight}}; }
 
   // `place` counts pixels.
   void add_axis(double place, int64_t size, int64_t stride) {
     if (mode_ != Mode::Cubic) place = inside(place, size);
-    const double first = mode_ == Mode::Nearest ? std::nearbyint(place) : std::floor(place) - (mode_ == Mode::Cubic ? 1 : 0);
+    const double first =
+        mode_ == Mode::Nearest ? std::nearbyint(place) : std::floor(place) - (mode_ == Mode::Cubic ? 1 : 0);
     const Terms before = std::exchange(terms_, {});
     for (int tap = 0; tap < (mode_ == Mode::Nearest ? 1 : mode_ == Mode::Linear ? 2 : 4); ++tap) {
       const double pixel = inside(first + tap, size);
       if (!(pixel >= 0 && pixel < static_cast<double>(size))) continue;
       const double weight = weight_at(std::abs(first + tap - place));
-      for (const Term& term : before) terms_.push_back({term.offset + static_cast<int64_t>(pixel) * stride, term.weight * weight});
+      for (const Term& term : before)
+        terms_.push_back({term.offset + static_cast<int64_t>(pixel) * stride, term.weight * weight});
     }
   }
 
@@ -68,7 +71,8 @@ class Sample {
   double weight_at(double distance) const {
     constexpr double kA = -0.75;
     if (mode_ != Mode::Cubic) return mode_ == Mode::Nearest ? 1 : 1 - distance;
-    return distance <= 1 ? ((kA + 2) * distance - (kA + 3)) * distance * distance + 1 : ((distance - 5) * distance + 8) * distance * kA - 4 * kA;
+    return distance <= 1 ? ((kA + 2) * distance - (kA + 3)) * distance * distance + 1
+                         : ((distance - 5) * distance + 8) * distance * kA - 4 * kA;
   }
 
   Mode mode_;
@@ -80,8 +84,11 @@ class Sample {
 class GridSample final : public Operator {
  public:
   explicit GridSample(const Lowering& node)
-      : Operator("GridSample"), mode(std::array{Mode::Linear, Mode::Linear, Mode::Nearest, Mode::Cubic, Mode::Cubic}[node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})]),
-        outside_(static_cast<Outside>(node.choice("padding_mode", {"zeros", "border", "reflection"}))), aligns_corners_(node.flag("align_corners")) {}
+      : Operator("GridSample"),
+        mode(std::array{Mode::Linear, Mode::Linear, Mode::Nearest, Mode::Cubic,
+                        Mode::Cubic}[node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})]),
+        outside_(static_cast<Outside>(node.choice("padding_mode", {"zeros", "border", "reflection"}))),
+        aligns_corners_(node.flag("align_corners")) {}
 
   void infer_types(Inference& node) const override {
     if (mode != Mode::Nearest) node.expect_type(0, kNativeFloats);
@@ -104,7 +111,8 @@ class GridSample final : public Operator {
 
   void run(Execution& node) const override {
     const auto run_as = [&]<class T>(T) { sample<T>(node); };
-    mode == Mode::Nearest ? with_element_size(element_size(node.out().type), run_as) : with_float_type(node.out().type, run_as);
+    mode == Mode::Nearest ? with_element_size(element_size(node.out().type), run_as)
+                          : with_float_type(node.out().type, run_as);
   }
 
   const Mode mode;
@@ -127,10 +135,12 @@ class GridSample final : public Operator {
           const double share = (places[rank - 1 - axis] + 1) / 2;
           const double place = aligns_corners_ ? share * (size - 1) : share * size - 0.5;
           // A float32 grid that names the middle between two pixels misses it by its own rounding.
-          sample.add_axis(mode == Mode::Nearest && grid.type != ElementType::Double ? static_cast<float>(place) : place, x.shape[axis + 2], x.strides[axis + 2]);
+          sample.add_axis(mode == Mode::Nearest && grid.type != ElementType::Double ? static_cast<float>(place) : place,
+                          x.shape[axis + 2], x.strides[axis + 2]);
         }
         for (int64_t c = 0; c < x.shape[1]; ++c)
-          node.out().as<T>()[(i / pixels * x.shape[1] + c) * pixels + i % pixels] = sample.of(x.as<T>() + i / pixels * x.strides[0] + c * x.strides[1]);
+          node.out().as<T>()[(i / pixels * x.shape[1] + c) * pixels + i % pixels] =
+              sample.of(x.as<T>() + i / pixels * x.strides[0] + c * x.strides[1]);
       }
     });
   }
@@ -158,7 +168,7 @@ class AffineGrid final : public Operator {
     node.expect_shape(0, {shape->front(), rank, rank + 1});
     shape->erase(shape->begin() + 1);
     shape->emplace_back(rank);
-    node.out().shape = shape;
+    node.out().shape = std::move(shape);
   }
 
   void run(Execution& node) const override {
@@ -175,7 +185,8 @@ class AffineGrid final : public Operator {
             place[i] = (aligns_corners_ ? 2 * index / std::max(size - 1, 1.0) : (2 * index + 1) / size) - 1;
           }
           for (int64_t i = 0; i < rank; ++i)
-            node.out().as<T>()[point * rank + i] = static_cast<T>(std::inner_product(place.begin(), place.end(), node.in(0).as<T>() + (rest * rank + i) * (rank + 1), 0.0));
+            node.out().as<T>()[point * rank + i] = static_cast<T>(std::inner_product(
+                place.begin(), place.end(), node.in(0).as<T>() + (rest * rank + i) * (rank + 1), 0.0));
         }
       });
     });
@@ -185,10 +196,15 @@ class AffineGrid final : public Operator {
   bool aligns_corners_;
 };
 
-// Spells out the windows of a deformable convolution. The inputs are the images, the filter, the offsets and an optional mask.
+// Spells out the windows of a deformable convolution. The inputs are the images, the filter, the offsets and an
+// optional mask.
 class DeformedWindows final : public Operator {
  public:
-  explicit DeformedWindows(const Lowering& node) : Operator("DeformedWindows"), window_(node), groups_(node.count("group", 1)), offset_groups_(node.count("offset_group", 1)) {}
+  explicit DeformedWindows(const Lowering& node)
+      : Operator("DeformedWindows"),
+        window_(node),
+        groups_(node.count("group", 1)),
+        offset_groups_(node.count("offset_group", 1)) {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kNativeFloats);
@@ -201,7 +217,8 @@ class DeformedWindows final : public Operator {
     Dims shape = unfolded_shape(window_, groups_, node);
     node.out().shape = shape;
     const Dim& channels = node.shape(0)[1];
-    check(!channels.is_constant() || channels.value() % offset_groups_ == 0, "{} channels do not divide into {} offset groups", channels, offset_groups_);
+    check(!channels.is_constant() || channels.value() % offset_groups_ == 0,
+          "{} channels do not divide into {} offset groups", channels, offset_groups_);
     shape[1] = product(node.shape(1), 2) * offset_groups_;
     node.expect_shape(3, shape);
     shape[1] *= std::ssize(shape) - 2;
@@ -232,12 +249,16 @@ class DeformedWindows final : public Operator {
       for (int64_t i = planes.begin * pixels; i < planes.end * pixels; ++i) {
         const int64_t plane = i / pixels;
         sample.start(node.has(3) ? node.in(3).as<T>()[i] : 1);
-        for (int64_t a = rank - 1, pixel = i % pixels, tap = plane % taps; a >= 0; pixel /= out[a + 2], tap /= kernel[a + 2], --a) {
-          const int64_t regular = pixel % out[a + 2] * window_.stride(a) + tap % kernel[a + 2] * window_.dilation(a) - window_.pad(a);
-          sample.add_axis(static_cast<double>(regular) + node.in(2).as<T>()[(plane * rank + a) * pixels + i % pixels], x.shape[a + 2], x.strides[a + 2]);
+        for (int64_t a = rank - 1, pixel = i % pixels, tap = plane % taps; a >= 0;
+             pixel /= out[a + 2], tap /= kernel[a + 2], --a) {
+          const int64_t regular =
+              pixel % out[a + 2] * window_.stride(a) + tap % kernel[a + 2] * window_.dilation(a) - window_.pad(a);
+          sample.add_axis(static_cast<double>(regular) + node.in(2).as<T>()[(plane * rank + a) * pixels + i % pixels],
+                          x.shape[a + 2], x.strides[a + 2]);
         }
         for (int64_t c = plane / taps * channels; c < (plane / taps + 1) * channels; ++c)
-          node.out().as<T>()[(c * taps + plane % taps) * pixels + i % pixels] = sample.of(x.as<T>() + c / x.shape[1] * x.strides[0] + c % x.shape[1] * x.strides[1]);
+          node.out().as<T>()[(c * taps + plane % taps) * pixels + i % pixels] =
+              sample.of(x.as<T>() + c / x.shape[1] * x.strides[0] + c % x.shape[1] * x.strides[1]);
       }
     });
   }
@@ -254,8 +275,10 @@ void lower_grid_sample(Lowering& node) {
 }
 
 void lower_deformable_conv(Lowering& node) {
-  Value* columns = node.add(std::make_shared<DeformedWindows>(node), {node.input(0), node.input(1), node.input(2), node.input(4)});
-  Value* y = multiply_columns(node, columns, node.input(1), node.type() == ElementType::Float ? std::make_shared<MatMul>() : wide_matmul());
+  Value* columns =
+      node.add(std::make_shared<DeformedWindows>(node), {node.input(0), node.input(1), node.input(2), node.input(4)});
+  Value* y = multiply_columns(node, columns, node.input(1),
+                              node.type() == ElementType::Float ? std::make_shared<MatMul>() : wide_matmul());
   node.finish({add_channel_bias(node, y, node.input(3))});
 }
 

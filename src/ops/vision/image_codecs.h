@@ -10,5 +10,6 @@ extern "C" {
 using OrtolanPixelSink = uint8_t* (*)(void* context, int64_t height, int64_t width);
 
 // Returns false if the bytes are not an image.
-[[gnu::visibility("default")]] bool ortolan_decode_image(const uint8_t* bytes, size_t size, OrtolanPixelSink sink, void* context);
+[[gnu::visibility("default")]] bool ortolan_decode_image(const uint8_t* bytes, size_t size, OrtolanPixelSink sink,
+                                                         void* context);
 }

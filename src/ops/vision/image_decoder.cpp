@@ -33,8 +33,10 @@ Tensor grey_of(const Tensor& rgb) {
 }
 
 void lower_image_decoder(Lowering& node) {
-  check(node.type() == ElementType::Uint8, ErrorCode::InvalidGraph, "input 0 has the type {}, but must be uint8", node.type());
-  const auto decode = reinterpret_cast<decltype(&ortolan_decode_image)>(companion_function("libortolan_images.so", "ortolan_decode_image"));
+  check(node.type() == ElementType::Uint8, ErrorCode::InvalidGraph, "input 0 has the type {}, but must be uint8",
+        node.type());
+  const auto decode = reinterpret_cast<decltype(&ortolan_decode_image)>(
+      companion_function("libortolan_images.so", "ortolan_decode_image"));
   const size_t format = node.choice("pixel_format", {"RGB", "BGR", "Grayscale"});
   const Fact image = {.type = ElementType::Uint8, .shape = Dims{Dim::unknown(), Dim::unknown(), format == 2 ? 1 : 3}};
   finish_opaque(node, "ImageDecoder", image, [decode, format](Execution& run) {

@@ -11,8 +11,10 @@ namespace {
 // Pools each region of the second input into a small grid.
 class RegionPool : public Operator {
  public:
-  RegionPool(std::string_view name, const Lowering& node, Shape grid) : Operator(name), grid_(std::move(grid)), scale_(node.number("spatial_scale", 1)) {
-    check(grid_.size() == 2 && std::ranges::min(grid_) > 0, ErrorCode::InvalidGraph, "the pooled shape is {}, but must be two sizes", grid_);
+  RegionPool(std::string_view name, const Lowering& node, Shape grid)
+      : Operator(name), grid_(std::move(grid)), scale_(node.number("spatial_scale", 1)) {
+    check(grid_.size() == 2 && std::ranges::min(grid_) > 0, ErrorCode::InvalidGraph,
+          "the pooled shape is {}, but must be two sizes", grid_);
   }
 
   void infer_types(Inference& node) const final {
@@ -42,19 +44,24 @@ class RegionPool : public Operator {
       std::vector<Term> terms;
       for (int64_t region = range.begin; region < range.end; ++region) {
         const double image = images[region * (node.has(2) ? 1 : 5)];
-        check(image >= 0 && image < static_cast<double>(x.shape[0]), "the index {} is out of range for {} images", image, x.shape[0]);
+        check(image >= 0 && image < static_cast<double>(x.shape[0]), "the index {} is out of range for {} images",
+              image, x.shape[0]);
         const double* corners = &regions[(region + 1) * node.in(1).shape[1] - 4];
-        for (int i = 0; i < 4; ++i) check(std::abs(corners[i] * scale_) <= limits::kWindowAttribute, "the coordinate {} is out of range", corners[i]);
+        for (int i = 0; i < 4; ++i)
+          check(std::abs(corners[i] * scale_) <= limits::kWindowAttribute, "the coordinate {} is out of range",
+                corners[i]);
         for (int64_t cell = 0; cell < cells; ++cell) {
           const Taps rows = taps_of(corners[1], corners[3], cell / grid_[1], grid_[0], x.shape[2]);
           const Taps columns = taps_of(corners[0], corners[2], cell % grid_[1], grid_[1], x.shape[3]);
           terms.clear();
           for (const Term& row : rows) {
-            for (const Term& column : columns) terms.push_back({row.place * x.strides[2] + column.place * x.strides[3], row.weight * column.weight});
+            for (const Term& column : columns)
+              terms.push_back({row.place * x.strides[2] + column.place * x.strides[3], row.weight * column.weight});
           }
           with_float_type(x.type, [&]<class T>(T) {
             for (int64_t c = 0; c < x.shape[1]; ++c)
-              y.as<T>()[(region * x.shape[1] + c) * cells + cell] = pool(x.as<T>() + static_cast<int64_t>(image) * x.strides[0] + c * x.strides[1], terms);
+              y.as<T>()[(region * x.shape[1] + c) * cells + cell] =
+                  pool(x.as<T>() + static_cast<int64_t>(image) * x.strides[0] + c * x.strides[1], terms);
           });
         }
       }
@@ -79,7 +86,9 @@ class RegionPool : public Operator {
   template <class T>
   T pool(const T* image, const std::vector<Term>& terms) const {
     double result = takes_largest_ && !terms.empty() ? -INFINITY : 0;
-    for (const Term& term : terms) result = takes_largest_ ? std::max(result, term.weight * image[term.place]) : result + term.weight * image[term.place];
+    for (const Term& term : terms)
+      result =
+          takes_largest_ ? std::max(result, term.weight * image[term.place]) : result + term.weight * image[term.place];
     return static_cast<T>(result);
   }
 };
@@ -93,7 +102,9 @@ class MaxRoiPool final : public RegionPool {
     const int64_t first = std::llround(start * scale_);
     const int64_t length = std::max<int64_t>(std::llround(end * scale_) - first + 1, 1);
     Taps taps;
-    for (int64_t i = std::max<int64_t>(first + cell * length / cells, 0); i < std::min(first + ceil_div((cell + 1) * length, cells), size); ++i) taps.push_back({i, 1});
+    for (int64_t i = std::max<int64_t>(first + cell * length / cells, 0);
+         i < std::min(first + ceil_div((cell + 1) * length, cells), size); ++i)
+      taps.push_back({i, 1});
     return taps;
   }
 };
@@ -102,8 +113,10 @@ class MaxRoiPool final : public RegionPool {
 class RoiAlign final : public RegionPool {
  public:
   explicit RoiAlign(const Lowering& node)
-      : RegionPool("RoiAlign", node, {node.count("output_height", 1), node.count("output_width", 1)}), samples_(node.integer("sampling_ratio", 0) <= 0 ? 0 : node.count("sampling_ratio")),
-        is_half_pixel_(node.opset() >= 16 && node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0) {
+      : RegionPool("RoiAlign", node, {node.count("output_height", 1), node.count("output_width", 1)}),
+        samples_(node.integer("sampling_ratio", 0) <= 0 ? 0 : node.count("sampling_ratio")),
+        is_half_pixel_(node.opset() >= 16 &&
+                       node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0) {
     takes_largest_ = node.choice("mode", {"avg", "max"}) == 1;
   }
 
@@ -116,7 +129,8 @@ class RoiAlign final : public RegionPool {
     Taps taps;
     bool misses = false;
     for (int64_t i = 0; size > 0 && static_cast<double>(i) < samples; ++i) {
-      double place = start * scale_ - (is_half_pixel_ ? 0.5 : 0) + step * (static_cast<double>(cell) + (static_cast<double>(i) + 0.5) / samples);
+      double place = start * scale_ - (is_half_pixel_ ? 0.5 : 0) +
+                     step * (static_cast<double>(cell) + (static_cast<double>(i) + 0.5) / samples);
       if (place < -1 || place > static_cast<double>(size)) {
         // A sample outside counts as zero, which one tap of no weight stands for.
         if (takes_largest_ && !std::exchange(misses, true)) taps.push_back({0, 0});
@@ -144,12 +158,14 @@ struct Box {
   // Intersection over union.
   float overlap(const Box& other) const {
     float shared = 1;
-    for (const int axis : {0, 1}) shared *= std::max(std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
+    for (const int axis : {0, 1})
+      shared *= std::max(std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
     return shared > 0 ? shared / (area() + other.area() - shared) : 0;
   }
 };
 
-// The inputs are the boxes, the scores, and optionally the most boxes for a class and the thresholds for overlap and score.
+// The inputs are the boxes, the scores, and optionally the most boxes for a class and the thresholds for overlap and
+// score.
 class NonMaxSuppression final : public AllocatingOperator {
  public:
   explicit NonMaxSuppression(bool has_centres) : AllocatingOperator("NonMaxSuppression"), has_centres_(has_centres) {}
@@ -171,7 +187,9 @@ class NonMaxSuppression final : public AllocatingOperator {
     const Shape& shape = node.in(1).shape;
     std::vector<std::vector<int64_t>> chosen(shape[2] == 0 ? 0 : shape[0] * shape[1]);
     node.team.for_ranges(std::ssize(chosen), 5 * shape[2], [&](Range range, int) {
-      for (int64_t i = range.begin; i < range.end; ++i) chosen[i] = choose(node, node.in(0).as<float>() + i / shape[1] * shape[2] * 4, node.in(1).as<float>() + i * shape[2]);
+      for (int64_t i = range.begin; i < range.end; ++i)
+        chosen[i] =
+            choose(node, node.in(0).as<float>() + i / shape[1] * shape[2] * 4, node.in(1).as<float>() + i * shape[2]);
     });
     std::vector<int64_t> rows;
     for (int64_t i = 0; i < std::ssize(chosen); ++i) {
@@ -213,7 +231,8 @@ class NonMaxSuppression final : public AllocatingOperator {
 constexpr OperatorEntry kEntries[] = {
     {"RoiAlign", 3, 3, [](Lowering& node) { node.finish(std::make_shared<RoiAlign>(node)); }},
     {"MaxRoiPool", 2, 2, [](Lowering& node) { node.finish(std::make_shared<MaxRoiPool>(node)); }},
-    {"NonMaxSuppression", 2, 5, [](Lowering& node) { node.finish(std::make_shared<NonMaxSuppression>(node.flag("center_point_box"))); }},
+    {"NonMaxSuppression", 2, 5,
+     [](Lowering& node) { node.finish(std::make_shared<NonMaxSuppression>(node.flag("center_point_box"))); }},
 };
 
 }  // namespace
