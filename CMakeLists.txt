@@ -28,9 +28,10 @@ if(ORTOLAN_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(ORTOLAN_SANITIZERS)
-  # The instrumentation makes GCC see uninitialized values where there are none.
+  # The instrumentation makes GCC see uninitialized values where there are none. When it unwinds an arm of ?:, it also
+  # ends the scope of the temporaries before their destructors run.
   add_compile_options(-fsanitize=${ORTOLAN_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer
-                      $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+                      "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-fno-sanitize-address-use-after-scope>")
   add_link_options(-fsanitize=${ORTOLAN_SANITIZERS})
 endif()
 

@@ -283,13 +283,18 @@ def test_random_draws_have_their_distribution_and_follow_their_seed(engine):
     assert not any(np.array_equal(a, b) for a, b in [*zip(first, second, strict=True), first[-2:]])
 
 
-def damaged(model, feed, random):
-    """The model with one input of another shape, type or value, one input missing, or one attribute changed."""
+def without_constants(model, feed):
     model, feed = onnx.ModelProto.FromString(model.SerializeToString()), dict(feed)
-    node, extremes = model.graph.node[0], [-1, 0, 1, 2, 5, -(2**63), 2**63 - 1]
     model.graph.input.extend(helper.make_tensor_value_info(t.name, t.data_type, None) for t in model.graph.initializer)
     feed |= {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
     del model.graph.initializer[:]
+    return model, feed
+
+
+def damaged(model, feed, random):
+    """The model with one input of another shape, type or value, one input missing, or one attribute changed."""
+    model, feed = without_constants(model, feed)
+    node, extremes = model.graph.node[0], [-1, 0, 1, 2, 5, -(2**63), 2**63 - 1]
     attributes = [a for a in node.attribute if a.ints or a.floats or a.type == a.INT]
     tensors = [info for info in model.graph.input if info.type.HasField("tensor_type")]
     kind = random.integers(6)
@@ -324,21 +329,38 @@ def damaged(model, feed, random):
     return model, feed
 
 
-def test_a_damaged_node_gives_a_result_or_an_error_that_names_it(engine, random):
+def one_case_of_each_operator(random, turn):
     newest = {
         schema.name: schema
         for schema in sorted(SCHEMAS, key=lambda s: (not s.deprecated, s.since_version))
         if schema.name != "Loop"
     }
+    cases = [make_case(s, choices_of_types(s)[0], Dice(random, s.since_version, True), None) for s in newest.values()]
+    return cases + [model_of(name, *make(Kit(random, 21, True)), turn % 2) for name, make in RECIPES.items()]
+
+
+def check_result_or_named_error(engine, model, feed):
+    try:
+        engine.load(model).run(feed)
+    except OrtError as error:
+        assert " node " in str(error) or "out of memory" in str(error), onnx.printer.to_text(model)
+
+
+def test_a_damaged_node_gives_a_result_or_an_error_that_names_it(engine, random):
     for turn in range(12):
-        cases = [
-            make_case(s, choices_of_types(s)[0], Dice(random, s.since_version, True), None) for s in newest.values()
-        ]
-        cases += [model_of(name, *make(Kit(random, 21, True)), turn % 2) for name, make in RECIPES.items()]
-        for case in cases:
+        for case in one_case_of_each_operator(random, turn):
             with np.errstate(all="ignore"):
                 model, feed = damaged(*case, random)
-            try:
-                engine.load(model).run(feed)
-            except OrtError as error:
-                assert " node " in str(error) or "out of memory" in str(error), onnx.printer.to_text(model)
+            check_result_or_named_error(engine, model, feed)
+
+
+def test_no_input_of_bytes_is_read_as_a_wider_type(engine, random):
+    """It is the sanitizer that sees such a read."""
+    for case in one_case_of_each_operator(random, 0) + one_case_of_each_operator(random, 1):
+        names = [info.name for info in without_constants(*case)[0].graph.input if info.type.HasField("tensor_type")]
+        for narrowed in [names, *([name] for name in names)]:
+            model, feed = without_constants(*case)
+            for info in (info for info in model.graph.input if info.name in narrowed):
+                feed[info.name] = np.ones(np.shape(feed[info.name]), np.int8)
+                info.type.tensor_type.elem_type = TensorProto.INT8
+            check_result_or_named_error(engine, model, feed)

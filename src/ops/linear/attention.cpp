@@ -174,6 +174,11 @@ class Run {
 
 }  // namespace
 
+void Attention::infer_types(Inference& node) const {
+  for (size_t input = 0; input < node.inputs.size(); ++input) node.expect_type(input, kFloat32);
+  Operator::infer_types(node);
+}
+
 void Attention::infer_shapes(Inference& node) const {
   Dims scores = matmul_shape(node.shape(0), node.shape(1), node.assumptions);
   if (node.has(3)) scores = broadcast(scores, node.shape(3), node.assumptions);
@@ -184,6 +189,9 @@ void Attention::arrange(Arrangement& node) const {
   const Tensor& q = node.in(0);
   if (q.shape.back() > 1 && q.strides.back() != 1) node.require_dense(0);
   const int64_t length = node.in(2).shape[node.in(2).rank() - 2];
+  // A bias may spread a single key over all values.
+  if (Shape keys = node.in(1).shape; std::exchange(keys.back(), length) != length)
+    node.copies.push_back({1, keys, dense_strides(keys)});
   if (node.has(3) && length > 1) {
     const Tensor& bias = node.in(3);
     Shape rows = bias.rank() == 0 ? Shape{length} : bias.shape;

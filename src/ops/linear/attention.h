@@ -18,6 +18,7 @@ class Attention final : public Operator {
 
   Attention(float scale, Zeros zeros) : Operator("Attention"), scale(scale), zeros(zeros) {}
 
+  void infer_types(Inference& node) const override;
   void infer_shapes(Inference& node) const override;
   void arrange(Arrangement& node) const override;
   void run(Execution& node) const override;

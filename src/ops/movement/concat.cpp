@@ -116,8 +116,8 @@ class PixelShuffle final : public Operator {
       return part;
     };
     const Dim area = Dim(size_) * size_;
-    node.out().shape = to_space_ ? Dims{x[0], divided(x[1], area), x[2] * size_, x[3] * size_}
-                                 : Dims{x[0], x[1] * area, divided(x[2], size_), divided(x[3], size_)};
+    const auto spatial = [&](const Dim& dim) { return to_space_ ? dim * size_ : divided(dim, size_); };
+    node.out().shape = Dims{x[0], to_space_ ? divided(x[1], area) : x[1] * area, spatial(x[2]), spatial(x[3])};
   }
 
   void arrange(Arrangement& node) const override {
