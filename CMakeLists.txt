@@ -20,7 +20,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Releases.cmake)
 
 # Without contraction, the compiler cannot make a result depend on how a loop was inlined.
 add_compile_options(-Wall -Wextra -ffp-contract=off -ffunction-sections -fdata-sections)
@@ -40,6 +42,7 @@ add_subdirectory(cli)
 add_subdirectory(examples)
 add_subdirectory(bench)
 add_custom_target(products DEPENDS ortolan ortolan_cli classify_digit)
+include(cmake/Install.cmake)
 if(ORTOLAN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

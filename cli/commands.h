@@ -15,11 +15,15 @@ struct Arguments {
 
   std::string other_library;
   double seconds = 2;
+
+  std::vector<std::string> program;  // with its arguments
 };
 
 void run(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void bench(const Arguments& arguments);
+// Returns only by throwing.
+void exec(const Arguments& arguments);
 void profile(const Arguments& arguments);
 
 }  // namespace ortolan::cli

@@ -100,9 +100,10 @@ std::vector<Input> Feed::inputs() const {
 
 std::string Feed::describe() const {
   std::string text;
-  for (const auto& [name, tensor] : inputs())
-    text +=
-        fmt::format("{}{} {} {}", text.empty() ? "" : ", ", name, to_string(tensor.type()), to_string(tensor.shape()));
+  for (const Input& input : inputs()) {
+    text += fmt::format("{}{} {} {}", text.empty() ? "" : ", ", input.name, to_string(input.tensor->type()),
+                        to_string(input.tensor->shape()));
+  }
   return text.empty() ? "none" : printable(text);
 }
 

@@ -16,25 +16,15 @@ void print_ports(std::string_view heading, const std::vector<Port>& ports) {
 }
 
 void print_metadata(const Model& model) {
-  const Api api;
-  const detail::Owner<OrtModelMetadata> metadata(
-      api.get<OrtModelMetadata*>(&OrtApi::SessionGetModelMetadata, model.raw()), api->ReleaseModelMetadata);
-  auto* allocator = api.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
-  const auto print = [&](const std::string& label, char* text) {
-    if (text != nullptr && *text != '\0') fmt::print("  {}: {}\n", printable(label), printable(text));
-    allocator->Free(allocator, text);
+  const auto print = [](const std::string& label, const std::string& text) {
+    if (!text.empty()) fmt::print("  {}: {}\n", printable(label), printable(text));
   };
+  const Metadata metadata = model.metadata();
   fmt::print("Metadata\n");
-  print("producer", api.get<char*>(&OrtApi::ModelMetadataGetProducerName, metadata.get(), allocator));
-  print("graph", api.get<char*>(&OrtApi::ModelMetadataGetGraphName, metadata.get(), allocator));
-  print("description", api.get<char*>(&OrtApi::ModelMetadataGetDescription, metadata.get(), allocator));
-  char** keys = nullptr;
-  const auto count = api.get<int64_t>(&OrtApi::ModelMetadataGetCustomMetadataMapKeys, metadata.get(), allocator, &keys);
-  for (char* key : std::span(keys, count)) {
-    print(key, api.get<char*>(&OrtApi::ModelMetadataLookupCustomMetadataMap, metadata.get(), allocator, key));
-    allocator->Free(allocator, key);
-  }
-  allocator->Free(allocator, static_cast<void*>(keys));
+  print("producer", metadata.producer);
+  print("graph", metadata.graph_name);
+  print("description", metadata.description);
+  for (const auto& [key, text] : metadata.custom) print(key, text);
 }
 
 }  // namespace

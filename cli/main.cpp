@@ -45,6 +45,11 @@ int run_command(int argc, char** argv) {
   bench->add_option("--vs", arguments.other_library,
                     "Another library with ONNX Runtime's C API, to time beside this one");
 
+  CLI::App* exec = app.add_subcommand("exec", "Run a program that uses ONNX Runtime, with Ortolan in its place")
+                       ->footer("Example:\n  ortolan exec -- ./server --port 8080");
+  exec->add_option("program", arguments.program, "The program and its arguments, after --")->required();
+  exec->callback([&arguments] { cli::exec(arguments); });
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -27,6 +27,7 @@ endfunction()
 
 ortolan_headers(highway hwy/x86_cpuid.h google/highway 1.4.0 .)
 ortolan_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
+ortolan_headers(flatbuffers flatbuffers/verifier.h google/flatbuffers v2.0.8 include)
 ortolan_headers(json nlohmann/json.hpp nlohmann/json v3.11.3 include)
 ortolan_headers(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.4.2 include)
 ortolan_headers(fmt fmt/ranges.h fmtlib/fmt 10.2.1 include)

@@ -1,2 +1,5 @@
 add_executable(classify_digit digits/classify_digit.cpp)
 target_link_libraries(classify_digit PRIVATE ortolan::ortolan)
+
+add_library(example_operators MODULE custom_operator/repeat.c)
+target_include_directories(example_operators PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -1,8 +1,8 @@
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels/simd|capi|images)/")
+list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels/simd|handles|providers|capi|images|redirect)/")
 add_library(ortolan_engine STATIC ${engine_sources})
 target_include_directories(ortolan_engine PUBLIC .)
-target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::protozero headers::json headers::kissfft
+target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::protozero headers::flatbuffers headers::json headers::kissfft
                       ortolan_re2 ${ORTOLAN_UTF8PROC} ${CMAKE_DL_LIBS})
 
 # The kernels are compiled once for each instruction set.
@@ -25,15 +25,23 @@ else()
   ortolan_kernels(avx512 avx512 16 -march=skylake-avx512)
 endif()
 
-file(GLOB capi_sources CONFIGURE_DEPENDS capi/*.cpp)
+file(GLOB capi_sources CONFIGURE_DEPENDS handles/*.cpp providers/*.cpp capi/*.cpp)
 add_library(ortolan SHARED ${capi_sources})
 add_library(ortolan::ortolan ALIAS ortolan)
-target_include_directories(ortolan PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ortolan PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(ortolan INTERFACE cxx_std_20)
 target_compile_definitions(ortolan PRIVATE ORTOLAN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ortolan PRIVATE ortolan_engine)
-target_link_options(ortolan PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map LINKER:--gc-sections)
-set_target_properties(ortolan PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map)
+target_link_options(ortolan PRIVATE LINKER:--gc-sections)
+set_target_properties(ortolan PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1)
+ortolan_stand_in_for_releases(ortolan)
+
+# The dynamic linker loads this one apart from the program, so it gets no sanitizer and needs only the C library.
+add_library(ortolan_redirect MODULE redirect/audit.cpp)
+target_compile_options(ortolan_redirect PRIVATE -fno-sanitize=all -fno-exceptions -U_GLIBCXX_ASSERTIONS)
+target_link_options(ortolan_redirect PRIVATE -fno-sanitize=all LINKER:--as-needed)
+target_link_libraries(ortolan_redirect PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(ortolan ortolan_redirect)
 
 if(ORTOLAN_LEPTONICA)
   add_library(ortolan_images MODULE images/decode.cpp)

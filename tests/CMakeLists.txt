@@ -6,14 +6,19 @@ function(ortolan_test name folder)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
+set(digits ${PROJECT_SOURCE_DIR}/examples/digits/model.onnx)
 ortolan_test(kernel_tests kernels ortolan_engine)
 ortolan_test(unit_tests unit ortolan_engine)
 ortolan_test(api_tests api ortolan::ortolan headers::protozero Threads::Threads)
 
+ortolan_test(out_of_memory_tests out_of_memory ortolan::ortolan headers::protozero)
+target_include_directories(out_of_memory_tests PRIVATE api)
+target_compile_definitions(out_of_memory_tests PRIVATE ORTOLAN_DIGITS="${digits}")
+set_target_properties(out_of_memory_tests PROPERTIES ENABLE_EXPORTS ON)
+
 add_executable(list_operators list_operators.cpp)
 target_link_libraries(list_operators PRIVATE ortolan_engine)
 
-set(digits ${PROJECT_SOURCE_DIR}/examples/digits/model.onnx)
 add_test(NAME digit_example COMMAND classify_digit ${digits})
 set_tests_properties(digit_example PROPERTIES PASS_REGULAR_EXPRESSION "This is a 7")
 
@@ -21,7 +26,7 @@ add_executable(c_client clients/c_client.c)
 target_link_libraries(c_client PRIVATE ortolan::ortolan)
 add_test(NAME c_client COMMAND c_client ${digits})
 
-find_path(ORTOLAN_ORT_INCLUDE onnxruntime_cxx_api.h HINTS "${ORTOLAN_CACHE}/onnxruntime-headers/include"
+find_path(ORTOLAN_ORT_INCLUDE onnxruntime_cxx_api.h HINTS "${ORTOLAN_CACHE}/onnxruntime-1.24.2/include"
           PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 if(ORTOLAN_ORT_INCLUDE)
   add_executable(official_client clients/official_client.cpp)

@@ -5,7 +5,22 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["base", "kernels", "tensor", "graph", "ops", "onnx", "passes", "runtime", "session", "capi", "images"]
+LAYERS = [
+    "base",
+    "kernels",
+    "tensor",
+    "graph",
+    "ops",
+    "onnx",
+    "passes",
+    "runtime",
+    "session",
+    "handles",
+    "providers",
+    "capi",
+    "images",
+    "redirect",
+]
 
 
 def allowed_for(path: Path) -> list[str]:

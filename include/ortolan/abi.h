@@ -132,8 +132,57 @@ typedef enum OrtLanguageProjection ORTOLAN_ANY_INT {
   ORT_PROJECTION_NODEJS,
 } OrtLanguageProjection;
 
+typedef enum OrtOpAttrType ORTOLAN_ANY_INT {
+  ORT_OP_ATTR_UNDEFINED,
+  ORT_OP_ATTR_INT,
+  ORT_OP_ATTR_INTS,
+  ORT_OP_ATTR_FLOAT,
+  ORT_OP_ATTR_FLOATS,
+  ORT_OP_ATTR_STRING,
+  ORT_OP_ATTR_STRINGS,
+  ORT_OP_ATTR_GRAPH,
+  ORT_OP_ATTR_TENSOR,
+} OrtOpAttrType;
+
+typedef enum OrtSparseFormat ORTOLAN_ANY_INT {
+  ORT_SPARSE_UNDEFINED,
+  ORT_SPARSE_COO,
+  ORT_SPARSE_CSRC,
+  ORT_SPARSE_BLOCK_SPARSE = 4,
+} OrtSparseFormat;
+
+typedef enum OrtSparseIndicesFormat ORTOLAN_ANY_INT {
+  ORT_SPARSE_COO_INDICES,
+  ORT_SPARSE_CSR_INNER_INDICES,
+  ORT_SPARSE_CSR_OUTER_INDICES,
+  ORT_SPARSE_BLOCK_SPARSE_INDICES,
+} OrtSparseIndicesFormat;
+
+typedef enum OrtCustomOpInputOutputCharacteristic ORTOLAN_ANY_INT {
+  INPUT_OUTPUT_REQUIRED,
+  INPUT_OUTPUT_OPTIONAL,
+  INPUT_OUTPUT_VARIADIC,
+} OrtCustomOpInputOutputCharacteristic;
+
+typedef enum OrtHardwareDeviceType ORTOLAN_ANY_INT {
+  OrtHardwareDeviceType_CPU,
+  OrtHardwareDeviceType_GPU,
+  OrtHardwareDeviceType_NPU,
+} OrtHardwareDeviceType;
+
+typedef enum OrtExecutionProviderDevicePolicy ORTOLAN_ANY_INT {
+  OrtExecutionProviderDevicePolicy_DEFAULT,
+  OrtExecutionProviderDevicePolicy_PREFER_CPU,
+  OrtExecutionProviderDevicePolicy_PREFER_NPU,
+  OrtExecutionProviderDevicePolicy_PREFER_GPU,
+  OrtExecutionProviderDevicePolicy_MAX_PERFORMANCE,
+  OrtExecutionProviderDevicePolicy_MAX_EFFICIENCY,
+  OrtExecutionProviderDevicePolicy_MIN_OVERALL_POWER,
+} OrtExecutionProviderDevicePolicy;
+
 typedef struct OrtAllocator OrtAllocator;
 typedef struct OrtApi OrtApi;
+typedef struct OrtApiBase OrtApiBase;
 typedef struct OrtArenaCfg OrtArenaCfg;
 typedef struct OrtCANNProviderOptions OrtCANNProviderOptions;
 typedef struct OrtCUDAProviderOptions OrtCUDAProviderOptions;
@@ -219,25 +268,76 @@ typedef OrtStatus* OrtStatusPtr;
 
 /* Enumerations and callbacks that only unbuilt slots use. */
 typedef int OrtCompiledModelCompatibility;
-typedef int OrtExecutionProviderDevicePolicy;
 typedef int OrtExternalMemoryHandleType;
 typedef int OrtExternalSemaphoreType;
-typedef int OrtHardwareDeviceType;
-typedef int OrtOpAttrType;
 typedef int OrtProfilingEventCategory;
-typedef int OrtSparseFormat;
-typedef int OrtSparseIndicesFormat;
-typedef void (*EpSelectionDelegate)(void);
-typedef void (*OrtCustomCreateThreadFn)(void);
-typedef void (*OrtCustomJoinThreadFn)(void);
-typedef void (*OrtExperimentalFnPtr)(void);
 typedef void (*OrtGetInitializerLocationFunc)(void);
 typedef void (*OrtKernelCreateFunc)(void);
 typedef void (*OrtWriteBufferFunc)(void);
-typedef void (*RunAsyncCallbackFn)(void);
 
 typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel severity, const char* category, const char* log_id,
                                    const char* location, const char* message);
+
+/* The callback owns the status. After a failure there are no outputs. */
+typedef void (*RunAsyncCallbackFn)(void* state, OrtValue** outputs, size_t count, OrtStatus* status);
+typedef OrtStatus* (*RegisterCustomOpsFn)(OrtSessionOptions* options, const OrtApiBase* base);
+typedef OrtStatus* (*EpSelectionDelegate)(const OrtEpDevice** devices, size_t count,
+                                          const OrtKeyValuePairs* model_metadata,
+                                          const OrtKeyValuePairs* runtime_metadata, const OrtEpDevice** selected,
+                                          size_t room, size_t* selected_count, void* state);
+typedef void (*OrtExperimentalFnPtr)(void);
+
+typedef const struct OrtCustomHandleType* OrtCustomThreadHandle;
+typedef void (*OrtThreadWorkerFn)(void* argument);
+typedef OrtCustomThreadHandle (*OrtCustomCreateThreadFn)(void* state, OrtThreadWorkerFn body, void* argument);
+typedef void (*OrtCustomJoinThreadFn)(OrtCustomThreadHandle thread);
+
+struct OrtEnvCreationOptions {
+  uint32_t version;
+  int32_t logging_severity_level;
+  const char* log_id;
+  OrtLoggingFunction custom_logging_function;
+  void* custom_logging_param;
+  const OrtThreadingOptions* threading_options;
+  const OrtKeyValuePairs* config_entries;
+};
+
+/* `version` is the ORT_API_VERSION that the operator was built for, and tells how many members it has. An undefined
+ * element type stands for any. */
+struct OrtCustomOp {
+  uint32_t version;
+  void* (*CreateKernel)(const OrtCustomOp* self, const OrtApi* api, const OrtKernelInfo* info);
+  const char* (*GetName)(const OrtCustomOp* self);
+  const char* (*GetExecutionProviderType)(const OrtCustomOp* self);
+  ONNXTensorElementDataType (*GetInputType)(const OrtCustomOp* self, size_t index);
+  size_t (*GetInputTypeCount)(const OrtCustomOp* self);
+  ONNXTensorElementDataType (*GetOutputType)(const OrtCustomOp* self, size_t index);
+  size_t (*GetOutputTypeCount)(const OrtCustomOp* self);
+  void (*KernelCompute)(void* kernel, OrtKernelContext* context);
+  void (*KernelDestroy)(void* kernel);
+  /* From version 8 */
+  OrtCustomOpInputOutputCharacteristic (*GetInputCharacteristic)(const OrtCustomOp* self, size_t index);
+  OrtCustomOpInputOutputCharacteristic (*GetOutputCharacteristic)(const OrtCustomOp* self, size_t index);
+  /* From version 13 */
+  OrtMemType (*GetInputMemoryType)(const OrtCustomOp* self, size_t index);
+  /* From version 14 */
+  int (*GetVariadicInputMinArity)(const OrtCustomOp* self);
+  int (*GetVariadicInputHomogeneity)(const OrtCustomOp* self);
+  int (*GetVariadicOutputMinArity)(const OrtCustomOp* self);
+  int (*GetVariadicOutputHomogeneity)(const OrtCustomOp* self);
+  /* From version 16, and used where KernelCompute is null */
+  OrtStatus* (*CreateKernelV2)(const OrtCustomOp* self, const OrtApi* api, const OrtKernelInfo* info, void** kernel);
+  OrtStatus* (*KernelComputeV2)(void* kernel, OrtKernelContext* context);
+  /* From version 17 */
+  OrtStatus* (*InferOutputShapeFn)(const OrtCustomOp* self, OrtShapeInferContext* context);
+  int (*GetStartVersion)(const OrtCustomOp* self);
+  int (*GetEndVersion)(const OrtCustomOp* self);
+  /* From version 18 */
+  size_t (*GetMayInplace)(int** inputs, int** outputs);
+  void (*ReleaseMayInplace)(int* inputs, int* outputs);
+  size_t (*GetAliasMap)(int** inputs, int** outputs);
+  void (*ReleaseAliasMap)(int* inputs, int* outputs);
+};
 
 /* `version` is the ORT_API_VERSION that the allocator was built for. Members after Info may be null. */
 struct OrtAllocator {
@@ -285,11 +385,11 @@ struct OrtEpApi {
 
 #undef ORTOLAN_SLOT
 
-typedef struct OrtApiBase {
+struct OrtApiBase {
   /* Null if `version` is newer than the library. */
   const OrtApi* (*GetApi)(uint32_t version);
   const char* (*GetVersionString)(void);
-} OrtApiBase;
+};
 
 __attribute__((visibility("default"))) const OrtApiBase* OrtGetApiBase(void);
 __attribute__((visibility("default"))) OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(

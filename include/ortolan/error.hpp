@@ -33,4 +33,9 @@ class NameError : public Error {
   using Error::Error;
 };
 
+// A load or a run whose stop token was triggered.
+class Canceled : public Error {
+  using Error::Error;
+};
+
 }  // namespace ortolan

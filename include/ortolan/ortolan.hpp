@@ -6,7 +6,10 @@
 #pragma once
 
 #include "api.hpp"
+#include "binding.hpp"
+#include "custom_operator.hpp"
 #include "environment.hpp"
 #include "error.hpp"
 #include "model.hpp"
 #include "tensor.hpp"
+#include "value.hpp"

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "api.hpp"
+#include "value.hpp"
 
 namespace ortolan {
 
@@ -21,7 +21,8 @@ enum class Type {
   Int16,
   Int32,
   Int64,
-  Bool = 9,
+  String,
+  Bool,
   Float16,
   Float64,
   Uint32,
@@ -83,8 +84,8 @@ inline size_t element_count(const Shape& shape) {
   return static_cast<size_t>(count);
 }
 
-// A dense, row-major tensor. It can be moved but not copied.
-class Tensor {
+// A dense, row-major tensor.
+class Tensor : public Value {
  public:
   // Owns a copy of the values.
   template <std::ranges::contiguous_range Range>
@@ -114,33 +115,36 @@ class Tensor {
     return tensor;
   }
 
+  // Owns a copy of the texts.
+  template <std::ranges::sized_range Range = std::vector<std::string_view>>
+  static Tensor strings(const Range& texts, const Shape& shape, const Api& api = {}) {
+    check_count(std::ranges::size(texts), shape);
+    Tensor tensor = allocate(Type::String, shape, api);
+    size_t index = 0;
+    for (const auto& text : texts) tensor.set_string(index++, text);
+    return tensor;
+  }
+
   static Tensor zeros(Type type, const Shape& shape, const Api& api = {}) {
     Tensor tensor = allocate(type, shape, api);
-    std::ranges::fill(tensor.mutable_bytes(), std::byte{0});
+    if (type != Type::String) std::ranges::fill(tensor.mutable_bytes(), std::byte{0});
     return tensor;
   }
 
   // Takes over a raw value.
-  explicit Tensor(OrtValue* value, const Api& api = {}) : handle_(value, api->ReleaseValue) {
-    const detail::Owner<OrtTensorTypeAndShapeInfo> info(
-        api.get<OrtTensorTypeAndShapeInfo*>(&OrtApi::GetTensorTypeAndShape, value), api->ReleaseTensorTypeAndShapeInfo);
-    type_ = static_cast<Type>(api.get<ONNXTensorElementDataType>(&OrtApi::GetTensorElementType, info.get()));
-    shape_.resize(api.get<size_t>(&OrtApi::GetDimensionsCount, info.get()));
-    api.check(api->GetDimensions(info.get(), shape_.data(), shape_.size()));
-    size_ = element_count(shape_);
-    data_ = api.get<void*>(&OrtApi::GetTensorMutableData, value);
+  explicit Tensor(OrtValue* value, const Api& api = {}) : Tensor({value, api->ReleaseValue}, api) {
+    if (type_ == Type()) throw TypeError("the value is not a tensor");
   }
 
   Type type() const noexcept { return type_; }
   const Shape& shape() const noexcept { return shape_; }
   // The number of elements, which is zero once the tensor has been moved from.
-  size_t size() const noexcept { return handle_ ? size_ : 0; }
+  size_t size() const noexcept { return raw() ? size_ : 0; }
 
   // These are not offered on a temporary, whose memory would be gone before it could be read.
   template <class T>
   std::span<const T> data() const& {
-    if (type_of<T>() != type_)
-      throw TypeError("the tensor holds " + to_string(type_) + ", not " + to_string(type_of<T>()));
+    expect_type(type_of<T>());
     return {static_cast<const T*>(data_), size()};
   }
   template <class T>
@@ -159,9 +163,42 @@ class Tensor {
     return {static_cast<std::byte*>(data_), bytes().size()};
   }
 
-  OrtValue* raw() const noexcept { return handle_.get(); }
+  std::vector<std::string> to_strings() const {
+    expect_type(Type::String);
+    std::vector<std::string> texts(size());
+    for (size_t i = 0; i < texts.size(); ++i) {
+      texts[i].resize(api_.get<size_t>(&OrtApi::GetStringTensorElementLength, raw(), i));
+      api_.check(api_->GetStringTensorElement(raw(), texts[i].size(), i, texts[i].data()));
+    }
+    return texts;
+  }
+
+  void set_string(size_t index, std::string_view text) {
+    expect_type(Type::String);
+    std::ranges::copy(text, api_.get<char*>(&OrtApi::GetResizedStringTensorElementBuffer, raw(), index, text.size()));
+  }
 
  private:
+  friend class Binding;
+  friend class Call;
+  friend class Outputs;
+
+  // For any other kind of value, the type stays undefined.
+  Tensor(std::shared_ptr<OrtValue> handle, const Api& api) : Value(std::move(handle), api) {
+    if (kind() != Kind::Tensor) return;
+    const detail::Owner<OrtTensorTypeAndShapeInfo> info(
+        api.get<OrtTensorTypeAndShapeInfo*>(&OrtApi::GetTensorTypeAndShape, raw()), api->ReleaseTensorTypeAndShapeInfo);
+    type_ = static_cast<Type>(api.get<ONNXTensorElementDataType>(&OrtApi::GetTensorElementType, info.get()));
+    shape_.resize(api.get<size_t>(&OrtApi::GetDimensionsCount, info.get()));
+    api.check(api->GetDimensions(info.get(), shape_.data(), shape_.size()));
+    size_ = element_count(shape_);
+    data_ = api.get<void*>(&OrtApi::GetTensorMutableData, raw());
+  }
+
+  void expect_type(Type wanted) const {
+    if (wanted != type_) throw TypeError("the tensor holds " + to_string(type_) + ", not " + to_string(wanted));
+  }
+
   static void check_count(size_t count, const Shape& shape) {
     if (count == element_count(shape)) return;
     throw ShapeError("the shape " + to_string(shape) + " needs " + std::to_string(element_count(shape)) +
@@ -176,11 +213,10 @@ class Tensor {
                   api);
   }
 
-  detail::Owner<OrtValue> handle_;
-  Type type_;
+  Type type_ = {};
   Shape shape_;
-  size_t size_;
-  void* data_;
+  size_t size_ = 0;
+  void* data_ = nullptr;
   bool is_read_only_ = false;
 };
 

@@ -65,6 +65,14 @@ FloatMode::~FloatMode() {
 #error "Ortolan runs on x86-64 and AArch64"
 #endif
 
+CpuVendor cpu_vendor() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_is("amd")) return {"AMD", 0x1022};
+  if (__builtin_cpu_is("intel")) return {"Intel", 0x8086};
+#endif
+  return {"unknown", 0};
+}
+
 int usable_cores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;

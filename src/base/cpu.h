@@ -7,6 +7,13 @@ namespace ortolan::engine {
 bool cpu_has_avx2();
 bool cpu_has_avx512();
 
+struct CpuVendor {
+  const char* name;
+  uint32_t pci_id;
+};
+
+CpuVendor cpu_vendor();
+
 // The cores that this process may run on, counting hardware threads that share a core as one.
 int usable_cores();
 

@@ -11,9 +11,11 @@ enum class ErrorCode {
   Failed = 1,
   InvalidArgument = 2,
   NoSuchFile = 3,
+  RuntimeException = 6,
   InvalidProtobuf = 7,
   NotImplemented = 9,
   InvalidGraph = 10,
+  LoadCanceled = 12,
 };
 
 class Error : public std::runtime_error {

@@ -27,6 +27,26 @@ struct Unmap {
   fail(ErrorCode::NoSuchFile, "cannot read {}: {}", quote(path), std::generic_category().message(cause));
 }
 
+[[noreturn]] void cannot_write(const std::string& path, int cause) {
+  fail(ErrorCode::Failed, "cannot write {}: {}", quote(path), std::generic_category().message(cause));
+}
+
+std::string write_pieces(const std::string& stem, std::string_view suffix, std::span<const std::string_view> pieces) {
+  for (int attempt = 1;; ++attempt) {
+    std::string path = format("{}{}{}", stem, attempt == 1 ? "" : format("_{}", attempt), suffix);
+    std::FILE* file = std::fopen(path.c_str(), "wxe");
+    if (file == nullptr && errno == EEXIST) continue;
+    if (file == nullptr) cannot_write(path, errno);
+    const bool is_written = std::ranges::all_of(pieces, [&](std::string_view piece) {
+      return piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file) == piece.size();
+    });
+    if (std::fclose(file) == 0 && is_written) return path;
+    const int cause = errno;
+    std::remove(path.c_str());
+    cannot_write(path, cause);
+  }
+}
+
 }  // namespace
 
 MappedFile map_file(const std::string& path) {
@@ -47,17 +67,15 @@ MappedFile map_file(const std::string& path) {
 }
 
 std::string write_new_file(const std::string& stem, std::string_view suffix, std::string_view contents) {
-  for (int attempt = 1;; ++attempt) {
-    std::string path = format("{}{}{}", stem, attempt == 1 ? "" : format("_{}", attempt), suffix);
-    std::FILE* file = std::fopen(path.c_str(), "wxe");
-    if (file == nullptr && errno == EEXIST) continue;
-    const bool is_written =
-        file != nullptr && std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
-    if (file != nullptr && std::fclose(file) == 0 && is_written) return path;
-    const int cause = errno;
-    if (file != nullptr) std::remove(path.c_str());
-    fail(ErrorCode::Failed, "cannot write {}: {}", quote(path), std::generic_category().message(cause));
-  }
+  return write_pieces(stem, suffix, {&contents, 1});
+}
+
+void replace_file(const std::string& path, std::span<const std::string_view> pieces) {
+  const std::string whole = write_pieces(path, ".part", pieces);
+  if (std::rename(whole.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  std::remove(whole.c_str());
+  cannot_write(path, cause);
 }
 
 bool is_mapped_file(const Memory& owner) { return std::get_deleter<Unmap>(owner) != nullptr; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,9 @@ MappedFile map_file(const std::string& path);
 
 // Writes `stem` + `suffix`, with a number between them if that name is taken, and returns the path.
 std::string write_new_file(const std::string& stem, std::string_view suffix, std::string_view contents);
+
+// Gives the path these contents, all at once or not at all.
+void replace_file(const std::string& path, std::span<const std::string_view> pieces);
 
 bool is_mapped_file(const Memory& owner);
 

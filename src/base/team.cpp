@@ -1,11 +1,11 @@
 #include "base/team.h"
 
 #include <algorithm>
-#include <chrono>
 #include <limits>
 #include <utility>
 
-#include "base/cpu.h"
+#include "base/error.h"
+#include "base/limits.h"
 
 namespace ortolan::engine {
 namespace {
@@ -13,8 +13,6 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// Long enough to bridge the serial steps of a run, and the gap between two runs that follow each other.
-constexpr auto kHelperPatience = 300us;
 // Longer than a chunk. A caller that waits longer frees its core for the helper that it is waiting for.
 constexpr auto kCallerPatience = 400us;
 
@@ -32,6 +30,14 @@ bool spin_until(Clock::duration patience, const Done& done) {
   }
 }
 
+int team_size(const TeamOptions& options) {
+  check(options.threads <= limits::kThreads, "{} threads are past the limit of {}", options.threads, limits::kThreads);
+  const int size = options.threads > 0 ? options.threads : usable_cores();
+  check(options.affinities.empty() || std::ssize(options.affinities) == size - 1,
+        "{} threads need an affinity for each but the caller, yet {} were given", size, options.affinities.size());
+  return size;
+}
+
 }  // namespace
 
 int64_t Team::Share::claim(bool front) {
@@ -46,16 +52,32 @@ int64_t Team::Share::claim(bool front) {
   }
 }
 
-Team::Team(int threads, bool spin) : shares_(std::max(threads, 1)), spin_(spin) {}
+Team::Team(TeamOptions options) : options_(std::move(options)), shares_(team_size(options_)) {
+  // What the application's function refers to may be gone by the first job.
+  if (!options_.factory.start) return;
+  try {
+    start_helpers(size() - 1);
+  } catch (...) {
+    close();
+    throw;
+  }
+}
 
-Team::~Team() {
+Team::~Team() { close(); }
+
+void Team::close() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
     ++job_number_;
   }
   job_posted_.notify_all();
-  for (std::thread& helper : helpers_) helper.join();
+  helpers_.clear();
+}
+
+void Team::start_helpers(int count) {
+  for (auto member = static_cast<int>(helpers_.size()) + 1; member <= count; ++member)
+    helpers_.emplace_back(options_.factory, [this, member, seen = job_number_.load()] { help(member, seen); });
 }
 
 void Team::for_each(int64_t chunks, Work work) {
@@ -85,9 +107,7 @@ int64_t Team::chunks_for(int64_t most, double cycles) const {
 }
 
 void Team::share_out(int64_t chunks, int members, const Work& work) {
-  while (std::ssize(helpers_) < members - 1) {
-    helpers_.emplace_back(&Team::help, this, static_cast<int>(helpers_.size()) + 1, job_number_.load());
-  }
+  start_helpers(members - 1);
   work_ = &work;
   members_.store(members, std::memory_order_relaxed);
   unfinished_.store(chunks, std::memory_order_relaxed);
@@ -134,10 +154,11 @@ void Team::wait_for_helpers() {
 }
 
 void Team::help(int member, uint64_t seen) {
-  const FloatMode mode(FloatMode::kKeep);
+  if (!options_.affinities.empty()) pin_this_thread(options_.affinities[member - 1]);
+  const FloatMode mode(options_.denormals);
   const auto posted = [&] { return job_number_ != seen; };
   while (!closing_) {
-    if (!spin_ || !spin_until(kHelperPatience, posted)) {
+    if (options_.spin == 0us || !spin_until(options_.spin, posted)) {
       std::unique_lock lock(mutex_);
       ++sleepers_;
       job_posted_.wait(lock, [&] { return posted() || closing_; });

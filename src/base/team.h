@@ -1,18 +1,31 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
+#include <list>
 #include <mutex>
-#include <thread>
 #include <vector>
 
+#include "base/cpu.h"
 #include "base/function_ref.h"
 #include "base/integers.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 namespace ortolan::engine {
+
+struct TeamOptions {
+  int threads = 0;  // zero means one for each core
+  // How long a helper without work stays awake: enough to bridge the serial steps of a run, and the gap between two
+  // runs.
+  std::chrono::microseconds spin{300};
+  FloatMode::Denormals denormals = FloatMode::kKeep;
+  std::vector<Affinity> affinities = {};  // none, or one for each helper
+  ThreadFactory factory = {};
+};
 
 // The calling thread and its helpers. A job ends when its chunks are done, not when every helper has arrived, so a
 // helper that is asleep or descheduled without a chunk delays nobody.
@@ -21,13 +34,16 @@ class Team {
   // `member` is below `size()`, and no two chunks of one job run with the same one at once.
   using Work = FunctionRef<void(int64_t chunk, int member)>;
 
-  // Helpers start with the first job. Without `spin` they sleep as soon as they have nothing to do.
-  explicit Team(int threads, bool spin = true);
+  // Helpers start with the first job, unless the application makes them.
+  explicit Team(TeamOptions options);
+  explicit Team(int threads) : Team(TeamOptions{threads}) {}
   ~Team();
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
   int size() const { return static_cast<int>(shares_.size()); }
+
+  const TeamOptions& options() const { return options_; }
 
   // Runs every chunk, and rethrows the first exception. A caller that finds the team busy does the work alone.
   void for_each(int64_t chunks, Work work);
@@ -64,14 +80,16 @@ class Team {
     int64_t claim(bool front);
   };
 
+  void start_helpers(int count);
+  void close();
   void share_out(int64_t chunks, int members, const Work& work);
   void take_chunks(int member);
   void wait_for_helpers();
   void help(int member, uint64_t seen);
 
+  const TeamOptions options_;
   std::vector<Share> shares_;
-  std::vector<std::thread> helpers_;
-  const bool spin_;
+  std::list<Thread> helpers_;
 
   alignas(kAlignment) std::atomic<uint64_t> job_number_{0};
   std::atomic<int> members_{1};

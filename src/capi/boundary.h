@@ -1,20 +1,14 @@
 #pragma once
 
-#include <ortolan/abi.h>
-
 #include <algorithm>
 #include <span>
 #include <utility>
 
-#include "base/error.h"
+#include "handles/status.h"
 
 // A slot is written as a function that throws, with references for the arguments that must not be null. `Slot` turns it
 // into one that checks those arguments and returns a status.
 namespace ortolan::engine {
-
-// Never fails: without memory for the message, it gives a status that says so.
-OrtStatus* make_status(OrtErrorCode code, const char* message) noexcept;
-OrtStatus* status_of_current_exception() noexcept;
 
 // A string argument that must not be null.
 struct Text {
@@ -76,16 +70,21 @@ std::span<T> array_argument(T* items, size_t count, std::string_view what) {
   return {items, count};
 }
 
+inline std::string text_at(std::span<const char* const> texts, size_t index, std::string_view what) {
+  check(texts[index] != nullptr, "{} {} is null", what, index);
+  return texts[index];
+}
+
 // Each fills its share of the table.
-void bind_containers(OrtApi& api);
-void bind_environment(OrtApi& api);
-void bind_key_values(OrtApi& api);
-void bind_memory(OrtApi& api);
-void bind_options(OrtApi& api);
-void bind_sessions(OrtApi& api);
-void bind_status(OrtApi& api);
-void bind_strings(OrtApi& api);
-void bind_type_info(OrtApi& api);
-void bind_values(OrtApi& api);
+using Binder = void(OrtApi& api);
+Binder bind_allocators, bind_attributes, bind_bindings, bind_containers, bind_custom_operators, bind_devices,
+    bind_environment, bind_kernels, bind_key_values, bind_memory_info, bind_model_parts, bind_options, bind_run_options,
+    bind_runs, bind_sessions, bind_sparse_tensors, bind_strings, bind_threads, bind_type_info, bind_values,
+    bind_vendors;
+void bind_model_editor(OrtModelEditorApi& api);
+void bind_type_editor(OrtModelEditorApi& api);
+
+// The one slot that the oldest clients expect to behave differently.
+void bind_old_string_attribute(OrtApi& api);
 
 }  // namespace ortolan::engine

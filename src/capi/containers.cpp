@@ -10,10 +10,11 @@ std::span<const Tensor> items_of(const OrtValue& value) {
 }
 
 void check_map(std::vector<Tensor>& parts) {
-  check(parts.size() == 2, "a map is made of 2 values, its keys and their values, but {} were given", parts.size());
-  check((kIntegers | kStrings).contains(parts[0].type), "the keys of a map must be integers or strings, but are {}",
-        parts[0].type);
-  check(parts[1].type != ElementType::Container && parts[0].count() == parts[1].count(),
+  check(parts.size() == 2, ErrorCode::Failed, "a map is made of 2 values, its keys and their values, but {} were given",
+        parts.size());
+  check((kIntegers | kStrings).contains(parts[0].type), ErrorCode::Failed,
+        "the keys of a map must be integers or strings, but are {}", parts[0].type);
+  check(parts[1].type != ElementType::Container && parts[0].count() == parts[1].count(), ErrorCode::Failed,
         "a map with {} keys needs a tensor of as many values", parts[0].count());
   for (Tensor& part : parts) {
     part.shape = {part.count()};
@@ -23,14 +24,16 @@ void check_map(std::vector<Tensor>& parts) {
 
 void check_sequence(const std::vector<Tensor>& items) {
   for (const Tensor& item : items) {
-    check(item.type == items[0].type, "a sequence cannot hold both {} and {}", items[0].type, item.type);
+    check(item.type == items[0].type, ErrorCode::Failed, "a sequence cannot hold both {} and {}", items[0].type,
+          item.type);
     check(item.type != ElementType::Container || (item.data && Container::of(item).is_map()),
           "a sequence holds either tensors or maps");
   }
 }
 
 void create_value(const OrtValue* const* values, size_t count, ONNXType kind, OrtValue*& out) {
-  check(kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_MAP, "the kind of the value must be a sequence or a map");
+  check(kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_MAP, ErrorCode::Failed,
+        "the kind of the value must be a sequence or a map");
   std::vector<Tensor> items;
   for (const OrtValue* value : array_argument(values, count, "the list of values")) {
     check(value != nullptr, "value {} is null", items.size());

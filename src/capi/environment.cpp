@@ -8,15 +8,14 @@ namespace {
 std::mutex env_mutex;
 OrtEnv* the_env = nullptr;
 
-void create_env(OrtLoggingFunction function, void* state, OrtLoggingLevel level, const char* log_id, OrtEnv*& out) {
+void create_env(OrtLoggingFunction function, void* state, OrtLoggingLevel level, const char* log_id,
+                const OrtThreadingOptions* threads, OrtEnv*& out) {
   const Severity threshold = severity_from(level);
   const std::scoped_lock lock(env_mutex);
   if (the_env == nullptr) {
-    const auto sink = [function, state](Severity severity, const std::string& id, const std::string& message) {
-      function(state, static_cast<OrtLoggingLevel>(severity), "onnxruntime", id.c_str(), "", message.c_str());
-    };
-    the_env = new OrtEnv{std::make_shared<Environment>(threshold, log_id ? log_id : "",
-                                                       function ? Environment::LogSink(sink) : nullptr)};
+    TeamOptions team = threads ? threads->team : TeamOptions();
+    if (threads) team.factory = threads->hooks.factory();
+    the_env = new OrtEnv({threshold, log_id ? log_id : "", sink_from(function, state)}, threads ? &team : nullptr);
   }
   ++the_env->references;
   out = the_env;
@@ -27,34 +26,6 @@ void release_env(OrtEnv* env) noexcept {
   if (env != nullptr && --env->references == 0) delete std::exchange(the_env, nullptr);
 }
 
-class CallersAllocator final : public Allocator {
- public:
-  explicit CallersAllocator(OrtAllocator& allocator) : allocator_(allocator) {}
-
-  Memory allocate(size_t bytes) override { return allocate_from(allocator_, bytes); }
-
- private:
-  OrtAllocator& allocator_;
-};
-
-void register_allocator(OrtEnv& env, OrtAllocator& allocator) {
-  check(env.environment->allocator() == nullptr, "an allocator for the CPU is already registered");
-  env.environment->set_allocator(std::make_shared<CallersAllocator>(allocator));
-}
-
-void unregister_allocator(OrtEnv& env, const OrtMemoryInfo& /*info*/) {
-  check(env.environment->allocator() != nullptr, "no allocator for the CPU is registered");
-  env.environment->set_allocator(nullptr);
-}
-
-// The list is constant, so releasing it has nothing to do.
-void available_providers(char**& names, int& count) {
-  static char cpu[] = "CPUExecutionProvider";
-  static char* providers[] = {cpu};
-  names = providers;
-  count = 1;
-}
-
 }  // namespace
 
 Severity severity_from(OrtLoggingLevel level) {
@@ -63,18 +34,36 @@ Severity severity_from(OrtLoggingLevel level) {
   return static_cast<Severity>(level);
 }
 
+Logger::Sink sink_from(OrtLoggingFunction function, void* state) {
+  if (function == nullptr) return nullptr;
+  return [=](Severity severity, const std::string& id, const std::string& location, const std::string& message) {
+    function(state, static_cast<OrtLoggingLevel>(severity), "onnxruntime", id.c_str(), location.c_str(),
+             message.c_str());
+  };
+}
+
 void bind_environment(OrtApi& api) {
   ORTOLAN_BIND(CreateEnv, [](OrtLoggingLevel level, const char* log_id, OrtEnv*& out) {
-    create_env(nullptr, nullptr, level, log_id, out);
+    create_env(nullptr, nullptr, level, log_id, nullptr, out);
   });
-  ORTOLAN_BIND(CreateEnvWithCustomLogger, create_env);
+  ORTOLAN_BIND(CreateEnvWithCustomLogger,
+               [](OrtLoggingFunction function, void* state, OrtLoggingLevel level, const char* log_id, OrtEnv*& out) {
+                 create_env(function, state, level, log_id, nullptr, out);
+               });
+  ORTOLAN_BIND(CreateEnvWithGlobalThreadPools,
+               [](OrtLoggingLevel level, const char* log_id, const OrtThreadingOptions* threads, OrtEnv*& out) {
+                 create_env(nullptr, nullptr, level, log_id, threads, out);
+               });
+  ORTOLAN_BIND(CreateEnvWithCustomLoggerAndGlobalThreadPools, create_env);
+  ORTOLAN_BIND(CreateEnvWithOptions, [](const OrtEnvCreationOptions& options, OrtEnv*& out) {
+    check(options.log_id != nullptr, "the log id must not be null");
+    create_env(options.custom_logging_function, options.custom_logging_param,
+               static_cast<OrtLoggingLevel>(options.logging_severity_level), options.log_id, options.threading_options,
+               out);
+  });
   api.ReleaseEnv = release_env;
   ORTOLAN_BIND(UpdateEnvWithCustomLogLevel,
-               [](OrtEnv& env, OrtLoggingLevel level) { env.environment->threshold = severity_from(level); });
-  ORTOLAN_BIND(RegisterAllocator, register_allocator);
-  ORTOLAN_BIND(UnregisterAllocator, unregister_allocator);
-  ORTOLAN_BIND(GetAvailableProviders, available_providers);
-  ORTOLAN_BIND(ReleaseAvailableProviders, [](char** /*names*/, int /*count*/) {});
+               [](OrtEnv& env, OrtLoggingLevel level) { env.set_log_threshold(severity_from(level)); });
 
   // Ortolan sends no telemetry, so there is nothing to switch or to label.
   ORTOLAN_BIND(EnableTelemetryEvents, [](const OrtEnv* /*env*/) {});

@@ -1,79 +1,119 @@
 #pragma once
 
+#include "base/task_queue.h"
 #include "capi/boundary.h"
+#include "handles/key_values.h"
+#include "providers/custom_operator.h"
 #include "session/session.h"
 
-// What the C API's opaque pointers point to.
+// The handles that only the C tables look into.
 
-struct OrtEnv {
-  std::shared_ptr<ortolan::engine::Environment> environment;
+struct OrtEnv : ortolan::engine::Environment {
+  using Environment::Environment;
+
   int references = 0;
 };
 
-struct OrtMemoryInfo {
-  std::string name = "Cpu";
-  OrtAllocatorType allocator_type = OrtDeviceAllocator;
-  int id = 0;
-  OrtMemType memory_type = OrtMemTypeDefault;
+// The three parts are given one by one.
+struct ThreadHooks {
+  OrtCustomCreateThreadFn create = nullptr;
+  OrtCustomJoinThreadFn join = nullptr;
+  void* state = nullptr;
 
-  bool operator==(const OrtMemoryInfo&) const = default;
+  ortolan::engine::ThreadFactory factory() const;
 };
 
-// A tensor or a boxed container. Elements of under 8 bits lie packed here, but not inside containers.
-struct OrtValue {
-  ortolan::engine::Tensor tensor;
+struct OrtThreadingOptions {
+  ortolan::engine::TeamOptions team;
+  ThreadHooks hooks;
 };
 
-struct OrtTensorTypeAndShapeInfo {
-  ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-  bool has_shape = false;
-  std::vector<ortolan::engine::DeclaredDim> dims;
+struct OrtSessionOptions : ortolan::engine::SessionOptions {
+  ThreadHooks thread_hooks;
+  std::vector<const OrtCustomOpDomain*> domains;
+
+  EpSelectionDelegate select_devices = nullptr;
+  void* selection_state = nullptr;
+
+  // Kept only to be read back.
+  bool has_memory_pattern = true;
+  ExecutionMode execution_mode = ORT_SEQUENTIAL;
 };
 
-// One type serves all kinds. A map's `tensor.type` is that of its keys.
-struct OrtTypeInfo {
-  ONNXType kind;
-  OrtTensorTypeAndShapeInfo tensor = {};
-  std::shared_ptr<const OrtTypeInfo> inner = {};
-  std::string denotation = {};
+struct OrtLoraAdapter {
+  std::shared_ptr<const std::vector<ortolan::engine::Initializer>> parameters;
 };
-
-struct OrtSessionOptions : ortolan::engine::SessionOptions {};
 
 struct OrtRunOptions {
   std::atomic<bool> terminate = false;
   std::string tag;
+  int severity = -1;  // the session's
+  int verbosity = 0;
+  std::optional<std::string> profile_prefix;
+  ortolan::engine::Config config;
+  std::vector<OrtLoraAdapter> adapters;
 };
 
-struct OrtSession : ortolan::engine::Session {
-  using Session::Session;
+struct OrtPrepackedWeightsContainer {
+  std::shared_ptr<ortolan::engine::SharedWeights> weights = std::make_shared<ortolan::engine::SharedWeights>();
+};
+
+// A session, or the draft of one that the model editor has yet to finish.
+struct OrtSession {
+ public:
+  struct Draft {
+    const ortolan::engine::Environment env;
+    std::string bytes;  // what the model was read from, unless that is a file
+    ortolan::engine::Model model = {};
+    std::unique_ptr<ortolan::engine::Signature> signature = {};
+  };
+
+  // `what` names the model in errors. `read` gives it.
+  void load(const ortolan::engine::Environment& env, const OrtSessionOptions* options,
+            const OrtPrepackedWeightsContainer* shared, const std::string& what,
+            ortolan::engine::FunctionRef<ortolan::engine::Model(const ortolan::engine::ReadOptions&)> read);
+
+  const ortolan::engine::Signature& signature() const;
+  // Fails for a draft.
+  ortolan::engine::Session& loaded() const;
+
+  std::unique_ptr<Draft> draft;
+  std::shared_ptr<ortolan::engine::Heap> heap;
+
+ private:
+  std::unique_ptr<ortolan::engine::Session> session_;
+
+ public:
+  // Comes last, so that its runs end before the session does.
+  std::optional<ortolan::engine::TaskQueue> background;
 };
 
 struct OrtModelMetadata : ortolan::engine::Metadata {};
 
 namespace ortolan::engine {
 
-// The C API numbers three element types differently from model files.
-ONNXTensorElementDataType to_api(ElementType type);
-ElementType from_api(ONNXTensorElementDataType type);
+// OrtGetApiBase may be that of another library in the process.
+const OrtApiBase& api_base() noexcept;
 
 Severity severity_from(OrtLoggingLevel level);
+// Null for a null function.
+Logger::Sink sink_from(OrtLoggingFunction function, void* state);
 
-OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor);
-OrtTypeInfo info_of(const ValueInfo& value);
-OrtTypeInfo type_of(const Tensor& value);
+Attributes attributes_from(const OrtOpAttr* const* attributes, size_t count);
+Shape shape_argument(const int64_t* dims, size_t rank);
+// A tensor of that type and shape over a caller's buffer.
+Tensor borrow_tensor(void* data, size_t bytes, const Shape& shape, ONNXTensorElementDataType type);
 
-// Fails for a container.
-const Tensor& tensor_of(const OrtValue& value);
-// Copies that own their elements, from the caller's form to the engine's and back.
-Tensor copy_in(const OrtValue& value);
-Tensor copy_out(const Tensor& value);
+// The caller frees each string and the list, which is null if it is empty.
+char** copies_for_caller(OrtAllocator& allocator, const std::vector<std::string_view>& texts);
+// Writes the text and a NUL. With a null buffer, it only reports the size.
+void write_text(std::string_view text, char* buffer, size_t& size);
 
-const OrtMemoryInfo& cpu_memory_info() noexcept;
-// Memory that goes back to a caller's allocator.
-Memory allocate_from(OrtAllocator& allocator, size_t bytes);
-// The caller frees the result with the same allocator.
-void* allocate_for_caller(OrtAllocator& allocator, size_t bytes);
-char* copy_for_caller(OrtAllocator& allocator, std::string_view text);
+// Fails if the caller has a delegate for choosing devices, and that does not choose the CPU.
+void consult_delegate(const OrtSessionOptions& options, const Metadata& metadata);
+
+void run(OrtSession& session, const OrtRunOptions* options, std::span<const char* const> input_names,
+         std::span<const OrtValue* const> inputs, std::span<const char* const> output_names,
+         std::span<OrtValue*> outputs, bool applies_adapters = true);
 
 }  // namespace ortolan::engine

@@ -1,6 +1,6 @@
 #include <cstdio>
 
-#include "capi/boundary.h"
+#include "capi/handles.h"
 
 namespace ortolan::engine {
 namespace {
@@ -30,12 +30,6 @@ constexpr OrtApi kUnbuiltApi = {
 #undef ORTOLAN_TABLE_OrtApi
 };
 
-constexpr OrtModelEditorApi kModelEditorApi = {
-#define ORTOLAN_TABLE_OrtModelEditorApi
-#include <ortolan/abi_slots.def>
-#undef ORTOLAN_TABLE_OrtModelEditorApi
-};
-
 constexpr OrtCompileApi kCompileApi = {
 #define ORTOLAN_TABLE_OrtCompileApi
 #include <ortolan/abi_slots.def>
@@ -54,38 +48,70 @@ constexpr OrtEpApi kEpApi = {
 #undef ORTOLAN_TABLE_OrtEpApi
 };
 
-OrtApi make_api() {
+// Versions 31 and 32 add slots for plugins and model packages to three tables. Their types are not known, so they
+// ignore their arguments and fail, which serves every program of those versions that does not call them.
+constexpr uint32_t kNewestVersion = 32;
+
+OrtStatus* later_slot() noexcept { return not_built("this function of API 31 or 32"); }
+OrtStatus* later_slot_without_status() noexcept { return nullptr; }
+
+template <class Table, size_t kCount>
+struct Extended {
+  Table table;
+  std::array<OrtStatus* (*)(), kCount> later;
+};
+
+constexpr Extended<OrtCompileApi, 3> kExtendedCompileApi = {kCompileApi, {later_slot, later_slot, later_slot}};
+constexpr Extended<OrtEpApi, 4> kExtendedEpApi = {kEpApi,
+                                                  {later_slot, later_slot_without_status, later_slot, later_slot}};
+
+const OrtModelEditorApi* model_editor_api() {
+  static const OrtModelEditorApi table = [] {
+    OrtModelEditorApi api = {};
+    bind_type_editor(api);
+    bind_model_editor(api);
+    return api;
+  }();
+  return &table;
+}
+
+Extended<OrtApi, 3> make_api(bool is_for_old_clients) {
   OrtApi api = kUnbuiltApi;
-  for (const auto bind : {bind_status, bind_environment, bind_options, bind_sessions, bind_values, bind_strings,
-                          bind_containers, bind_memory, bind_type_info, bind_key_values})
+  for (Binder* bind :
+       {bind_allocators,  bind_attributes, bind_bindings,   bind_containers,     bind_custom_operators, bind_devices,
+        bind_environment, bind_kernels,    bind_key_values, bind_memory_info,    bind_model_parts,      bind_options,
+        bind_run_options, bind_runs,       bind_sessions,   bind_sparse_tensors, bind_strings,          bind_threads,
+        bind_type_info,   bind_values,     bind_vendors})
     bind(api);
-  api.GetModelEditorApi = [] { return &kModelEditorApi; };
-  api.GetCompileApi = [] { return &kCompileApi; };
+  if (is_for_old_clients) bind_old_string_attribute(api);
+  api.CreateStatus = make_status;
+  api.GetErrorCode = [](const OrtStatus* status) { return status ? status->code : ORT_OK; };
+  api.GetErrorMessage = [](const OrtStatus* status) { return status ? status->message : ""; };
+  api.ReleaseStatus = release_status;
+  api.GetModelEditorApi = model_editor_api;
+  api.GetCompileApi = [] { return &kExtendedCompileApi.table; };
   api.GetInteropApi = [] { return &kInteropApi; };
-  api.GetEpApi = [] { return &kEpApi; };
+  api.GetEpApi = [] { return &kExtendedEpApi.table; };
   api.GetBuildInfoString = [] { return "Ortolan " ORTOLAN_VERSION; };
-  return api;
+  return {api, {later_slot, later_slot_without_status, later_slot}};
 }
 
 // Every version gets the whole table: some clients ask for an old one and read later slots.
 const OrtApi* get_api(uint32_t version) noexcept {
-  static const OrtApi api = make_api();
-  return version >= 1 && version <= ORT_API_VERSION ? &api : nullptr;
+  static const std::array tables = {make_api(false), make_api(true)};
+  return version >= 1 && version <= kNewestVersion ? &tables[version < 8 ? 1 : 0].table : nullptr;
 }
 
 // Clients parse this as 1.<API version>.x.
 const char* version_string() noexcept {
-  static_assert(ORT_API_VERSION == 30);
-  return "1.30.0";
+  static_assert(kNewestVersion == 32);
+  return "1.32.0";
 }
 
 constexpr OrtApiBase kApiBase = {get_api, version_string};
 
 }  // namespace
+
+const OrtApiBase& api_base() noexcept { return kApiBase; }
+
 }  // namespace ortolan::engine
-
-const OrtApiBase* OrtGetApiBase() { return &ortolan::engine::kApiBase; }
-
-OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* /*options*/, int /*use_arena*/) {
-  return nullptr;
-}

@@ -3,12 +3,6 @@
 namespace ortolan::engine {
 namespace {
 
-constexpr std::pair<ElementType, ONNXTensorElementDataType> kRenumbered[] = {
-    {ElementType::Uint2, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2},
-    {ElementType::Int2, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2},
-    {ElementType::Float8E8M0, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E8M0},
-};
-
 using Info = OrtTensorTypeAndShapeInfo;
 
 void set_dimensions(Info& info, const int64_t* dims, size_t count) {
@@ -61,59 +55,42 @@ void get_inner_type(const Handle* handle, OrtTypeInfo*& out) {
   out = new OrtTypeInfo(*type_behind(handle).inner);
 }
 
+template <ONNXType kKind>
+void create_tensor_type(const Info& tensor, OrtTypeInfo*& out) {
+  out = new OrtTypeInfo{kKind, tensor};
+}
+
+template <ONNXType kKind>
+void create_container_type(const OrtTypeInfo& inner, OrtTypeInfo*& out) {
+  out = new OrtTypeInfo{kKind, {}, std::make_shared<const OrtTypeInfo>(inner)};
+}
+
 }  // namespace
 
-ONNXTensorElementDataType to_api(ElementType type) {
-  for (const auto& [ours, theirs] : kRenumbered) {
-    if (type == ours) return theirs;
-  }
-  return static_cast<ONNXTensorElementDataType>(type);
-}
-
-ElementType from_api(ONNXTensorElementDataType type) {
-  for (const auto& [ours, theirs] : kRenumbered) {
-    if (type == theirs) return ours;
-  }
-  return element_type_from(type);
-}
-
-OrtTensorTypeAndShapeInfo info_of(const Tensor& tensor) {
-  Info info = {to_api(tensor.type), true, {}};
-  for (const int64_t size : tensor.shape) info.dims.push_back({size});
-  return info;
-}
-
-OrtTypeInfo info_of(const ValueInfo& value) {
-  return {static_cast<ONNXType>(value.kind),
-          {to_api(value.type), value.shape.has_value(), value.shape.value_or(std::vector<DeclaredDim>())},
-          value.inner ? std::make_shared<const OrtTypeInfo>(info_of(*value.inner)) : nullptr,
-          value.denotation};
-}
-
-OrtTypeInfo type_of(const Tensor& value) {
-  if (value.type != ElementType::Container) return {ONNX_TYPE_TENSOR, info_of(value)};
-  if (value.data == nullptr) return {ONNX_TYPE_UNKNOWN};
-  const std::span<const Tensor> items = Container::of(value).items();
-  const auto holding = [](ElementType type) {
-    return std::make_shared<const OrtTypeInfo>(OrtTypeInfo{ONNX_TYPE_TENSOR, {to_api(type), false, {}}});
-  };
-  if (Container::of(value).is_map()) return {ONNX_TYPE_MAP, {to_api(items[0].type), false, {}}, holding(items[1].type)};
-  const ElementType type = items.empty() ? ElementType::Undefined : items[0].type;
-  return {ONNX_TYPE_SEQUENCE,
-          {},
-          type == ElementType::Container ? std::make_shared<const OrtTypeInfo>(type_of(items[0])) : holding(type)};
+void bind_type_editor(OrtModelEditorApi& api) {
+  ORTOLAN_BIND(CreateTensorTypeInfo, create_tensor_type<ONNX_TYPE_TENSOR>);
+  ORTOLAN_BIND(CreateSparseTensorTypeInfo, create_tensor_type<ONNX_TYPE_SPARSETENSOR>);
+  ORTOLAN_BIND(CreateSequenceTypeInfo, create_container_type<ONNX_TYPE_SEQUENCE>);
+  ORTOLAN_BIND(CreateOptionalTypeInfo, create_container_type<ONNX_TYPE_OPTIONAL>);
+  ORTOLAN_BIND(CreateMapTypeInfo, [](ONNXTensorElementDataType key, const OrtTypeInfo& value, OrtTypeInfo*& out) {
+    create_container_type<ONNX_TYPE_MAP>(value, out);
+    out->tensor.type = key;
+  });
 }
 
 void bind_type_info(OrtApi& api) {
   api.ReleaseTypeInfo = release;
   ORTOLAN_BIND(GetOnnxTypeFromTypeInfo, [](const OrtTypeInfo& info, ONNXType& out) { out = info.kind; });
   ORTOLAN_BIND(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& out) {
-    out = info.kind == ONNX_TYPE_TENSOR ? &info.tensor : nullptr;
+    out = info.kind == ONNX_TYPE_TENSOR || info.kind == ONNX_TYPE_SPARSETENSOR ? &info.tensor : nullptr;
   });
 
   ORTOLAN_BIND(CastTypeInfoToSequenceTypeInfo, cast_type_info<ONNX_TYPE_SEQUENCE, OrtSequenceTypeInfo>);
   ORTOLAN_BIND(CastTypeInfoToMapTypeInfo, cast_type_info<ONNX_TYPE_MAP, OrtMapTypeInfo>);
   ORTOLAN_BIND(CastTypeInfoToOptionalTypeInfo, cast_type_info<ONNX_TYPE_OPTIONAL, OrtOptionalTypeInfo>);
+  // These handles belong to the type that they were cast from.
+  api.ReleaseSequenceTypeInfo = [](OrtSequenceTypeInfo* /*info*/) {};
+  api.ReleaseMapTypeInfo = [](OrtMapTypeInfo* /*info*/) {};
   ORTOLAN_BIND(GetSequenceElementType, get_inner_type<OrtSequenceTypeInfo>);
   ORTOLAN_BIND(GetMapValueType, get_inner_type<OrtMapTypeInfo>);
   ORTOLAN_BIND(GetOptionalContainedTypeInfo, get_inner_type<OrtOptionalTypeInfo>);

@@ -18,6 +18,8 @@ class Scope {
   virtual std::vector<Value*> expand(const ModelGraph& body, std::vector<Value*> arguments) = 0;
   virtual Subgraph lower(const ModelGraph& body, std::span<const Fact> parameters) = 0;
   virtual BodyPtr compile(Graph graph) = 0;
+  // What the file says about a value of this graph, or null.
+  virtual const ValueInfo* declaration(const std::string& name) = 0;
 };
 
 // An input of a made-up node: a value, a number of the type of the value before it, or a list of integers.
@@ -40,6 +42,7 @@ class Lowering : public Builder {
            std::vector<Value*> inputs);
 
   const Origins& origins() const { return origins_; }
+  const ModelNode& source() const { return source_; }
   const Attributes& attributes() const { return source_.attributes; }
 
   std::string_view op_type() const { return source_.op_type; }
@@ -157,5 +160,9 @@ struct OperatorEntry {
   Treatment treatment = kComputes;
   size_t most_outputs = 1;
 };
+
+// The lowerings of an application's own operators, by domain and name. They come before ours and the model's functions,
+// and get their inputs as the file states them.
+using CustomOperators = std::map<std::pair<std::string, std::string>, std::function<void(Lowering&)>>;
 
 }  // namespace ortolan::engine

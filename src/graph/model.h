@@ -15,6 +15,7 @@ namespace ortolan::engine {
 struct DeclaredDim {
   int64_t size = -1;
   std::string name = {};
+  std::string denotation = {};
 };
 
 struct ValueInfo {
@@ -36,6 +37,7 @@ struct Unreadable {};
 // In a function's body, stands for an attribute of the call.
 struct AttributeReference {
   std::string name;
+  int64_t kind = 0;  // as the file numbers it
 };
 
 struct ModelGraph;
@@ -68,6 +70,7 @@ struct ModelGraph {
   std::vector<Initializer> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> inner_values = {};  // read only on request
 };
 
 struct ModelFunction {
@@ -77,10 +80,12 @@ struct ModelFunction {
   ModelGraph body;
   Opsets opsets;
   Attributes defaults;
+  std::vector<std::string> attributes_without_default;
 };
 
 struct Metadata {
   std::string producer;
+  std::string producer_version;
   std::string domain;
   std::string description;
   std::string graph_name;
@@ -96,6 +101,8 @@ struct Model {
   ModelGraph graph;
   std::map<ModelFunction::Key, ModelFunction> functions;
 };
+
+inline std::string canonical_domain(std::string domain) { return domain == "ai.onnx" ? "" : std::move(domain); }
 
 inline std::string to_text(const DeclaredDim& dim) {
   return dim.size >= 0 ? std::to_string(dim.size) : dim.name.empty() ? "?" : dim.name;

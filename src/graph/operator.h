@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/log.h"
 #include "base/scratch.h"
 #include "base/team.h"
 #include "graph/assumptions.h"
@@ -81,6 +82,7 @@ struct Execution : Ports<Tensor> {
   Scratch& scratch;
   // For steps that may take without end.
   const std::atomic<bool>* stop = nullptr;
+  const Logger* logger = nullptr;
 
   // For the profile: the floating-point operations performed, and how.
   double operations = 0;

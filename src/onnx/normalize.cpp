@@ -14,7 +14,7 @@ namespace {
 // What all scopes of a model share.
 struct Load {
   const Model& model;
-  BodyCompiler compiler;
+  const LoweringHooks& hooks;
   // A loop's body may be lowered more than once, so the file's own count is no bound.
   int64_t lowered_nodes = 0;
 };
@@ -28,6 +28,7 @@ class Normalizer final : public Scope {
   std::vector<Value*> run(const ModelGraph& body, const std::vector<ValueInfo>& inputs, std::vector<Value*> arguments) {
     check(arguments.size() == inputs.size(), ErrorCode::InvalidGraph, "the graph {} has {} inputs, but must have {}",
           quote(body.name), inputs.size(), arguments.size());
+    body_ = &body;
     for (size_t i = 0; i < inputs.size(); ++i) define(inputs[i].name, arguments[i]);
     for (const Initializer& initializer : body.initializers) initializers_[initializer.name] = &initializer.value;
     for (const size_t position : execution_order(body.nodes)) add_node(body.nodes[position], position);
@@ -60,7 +61,17 @@ class Normalizer final : public Scope {
     return subgraph;
   }
 
-  BodyPtr compile(Graph graph) override { return load_.compiler(std::move(graph)); }
+  BodyPtr compile(Graph graph) override { return load_.hooks.compile_body(std::move(graph)); }
+
+  const ValueInfo* declaration(const std::string& name) override {
+    if (declarations_.empty()) {
+      for (const auto* infos : {&body_->inputs, &body_->outputs, &body_->inner_values}) {
+        for (const ValueInfo& info : *infos) declarations_.emplace(info.name, &info);
+      }
+    }
+    const auto found = declarations_.find(name);
+    return found == declarations_.end() ? nullptr : found->second;
+  }
 
  private:
   Normalizer inner(Graph& graph) {
@@ -98,6 +109,7 @@ class Normalizer final : public Scope {
   }
 
   void add_node(const ModelNode& node, size_t position) {
+    load_.hooks.poll();
     const Origins origins = {std::make_shared<const Origin>(Origin{node.op_type, node.name, position})};
     bool is_named = false;
     try {
@@ -108,10 +120,16 @@ class Normalizer final : public Scope {
       for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? nullptr : lookup(name));
       std::optional<ModelNode> resolved;
       const ModelNode& source = call_attributes_ ? resolved.emplace(with_references_resolved(node)) : node;
-      const ModelFunction* function = function_called_by(node, load_.model);
-      const std::vector<Value*> results =
-          function ? call(*function, source, std::move(inputs))
-                   : lower_operator(source, opset_of(node.domain), origins, std::move(inputs), is_named);
+      std::vector<Value*> results;
+      if (const auto* lower = custom_lowering(node, load_.hooks.custom_operators)) {
+        Lowering lowering(graph_, *this, source, imported_opset(node.domain).value_or(1), origins, std::move(inputs));
+        (*lower)(lowering);
+        results = std::move(lowering.results);
+      } else if (const ModelFunction* function = function_called_by(node, load_.model)) {
+        results = call(*function, source, std::move(inputs));
+      } else {
+        results = lower_operator(source, opset_of(node.domain), origins, std::move(inputs), is_named);
+      }
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
         check(i < results.size() && results[i], ErrorCode::InvalidGraph, "it has no output {}", i);
@@ -123,10 +141,15 @@ class Normalizer final : public Scope {
     }
   }
 
-  int64_t opset_of(const std::string& domain) const {
+  std::optional<int64_t> imported_opset(const std::string& domain) const {
     for (const Opsets* opsets : {opsets_, &load_.model.opsets}) {
       if (const auto found = opsets->find(domain); found != opsets->end()) return found->second;
     }
+    return std::nullopt;
+  }
+
+  int64_t opset_of(const std::string& domain) const {
+    if (const std::optional<int64_t> opset = imported_opset(domain)) return *opset;
     // Tools add operators of other domains without importing them.
     const auto* known = std::ranges::find(kDomains, domain, &Domain::name);
     check(!domain.empty() && known != std::end(kDomains), ErrorCode::InvalidGraph,
@@ -192,11 +215,13 @@ class Normalizer final : public Scope {
   Load& load_;
   Graph& graph_;
   Normalizer* outer_ = nullptr;
+  const ModelGraph* body_ = nullptr;
   int depth_ = 0;
   const Opsets* opsets_;
   const Attributes* call_attributes_ = nullptr;
   std::unordered_map<std::string, Value*> values_;
   std::unordered_map<std::string_view, const Tensor*> initializers_;
+  std::unordered_map<std::string_view, const ValueInfo*> declarations_;
   std::unordered_map<const Value*, Value*> captured_;
   std::vector<Value*> captures_;
 };
@@ -228,7 +253,7 @@ std::vector<ValueInfo> overridable_inputs(const Model& model) {
   return model.ir_version < 4 ? std::vector<ValueInfo>() : inputs_where(model.graph, true);
 }
 
-Graph normalize(const Model& model, const std::vector<ValueInfo>& inputs, BodyCompiler compiler) {
+Graph normalize(const Model& model, const std::vector<ValueInfo>& inputs, const LoweringHooks& hooks) {
   Graph graph;
   for (const ValueInfo& input : inputs) {
     try {
@@ -237,7 +262,7 @@ Graph normalize(const Model& model, const std::vector<ValueInfo>& inputs, BodyCo
       throw error.within(format("the input {}", quote(input.name)));
     }
   }
-  Load load = {model, compiler};
+  Load load = {model, hooks};
   const std::vector<Value*> outputs = Normalizer(load, graph).run(model.graph, inputs, graph.inputs());
   for (size_t i = 0; i < outputs.size(); ++i) {
     check_output(model.graph.outputs[i], outputs[i]->fact);

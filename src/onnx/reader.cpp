@@ -2,14 +2,12 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "onnx/tensor_reader.h"
+#include "onnx/ort_format.h"
 #include "onnx/wire.h"
 
 // The numbers in this file are the field numbers of the ONNX file format.
 namespace ortolan::engine {
 namespace {
-
-std::string canonical_domain(std::string domain) { return domain == "ai.onnx" ? "" : std::move(domain); }
 
 void read_tensor_type(std::string_view bytes, ValueInfo& info) {
   int64_t type = 0;
@@ -21,7 +19,8 @@ void read_tensor_type(std::string_view bytes, ValueInfo& info) {
     for (Message dims(part); dims.next();) {
       if (!dims.read(1, part)) continue;
       DeclaredDim& dim = info.shape->emplace_back();
-      for (Message fields(part); fields.next();) fields.read(1, dim.size) || fields.read(2, dim.name);
+      for (Message fields(part); fields.next();)
+        fields.read(1, dim.size) || fields.read(2, dim.name) || fields.read(3, dim.denotation);
       dim.size = std::max<int64_t>(dim.size, -1);
     }
   }
@@ -63,7 +62,8 @@ ValueInfo read_value_info(std::string_view bytes) {
 
 class ModelReader {
  public:
-  explicit ModelReader(TensorReader tensors) : tensors_(std::move(tensors)) {}
+  ModelReader(TensorReader tensors, bool wants_inner_values)
+      : tensors_(std::move(tensors)), wants_inner_values_(wants_inner_values) {}
 
   Model read(std::string_view bytes) {
     Model model;
@@ -75,8 +75,8 @@ class ModelReader {
       if (m.read(8, part)) read_opset(part, model.opsets);
       if (m.read(25, part)) model.functions.insert(read_function(part));
       if (m.read(14, part)) metadata.custom.insert(read_entry(part));
-      m.read(1, model.ir_version) || m.read(2, metadata.producer) || m.read(4, metadata.domain) ||
-          m.read(5, metadata.version) || m.read(6, metadata.description);
+      m.read(1, model.ir_version) || m.read(2, metadata.producer) || m.read(3, metadata.producer_version) ||
+          m.read(4, metadata.domain) || m.read(5, metadata.version) || m.read(6, metadata.description);
     }
     check(graph.has_value(), ErrorCode::InvalidProtobuf, "it is not an ONNX model, or is truncated: it has no graph");
     check(!model.opsets.empty() || model.ir_version < 3, ErrorCode::InvalidProtobuf,
@@ -108,7 +108,8 @@ class ModelReader {
       if (m.read(7, part)) body.nodes.push_back(read_node(part, 0));
       if (m.read(9, part)) read_opset(part, function.opsets);
       if (m.read(11, part)) read_attribute(part, 0, function.defaults);
-      m.read(1, body.name) || m.read(10, domain) || m.read(13, overload);
+      m.read(1, body.name) || m.read(6, function.attributes_without_default) || m.read(10, domain) ||
+          m.read(13, overload);
     }
     ModelFunction::Key key = {canonical_domain(domain), body.name, overload};
     return {std::move(key), std::move(function)};
@@ -124,6 +125,7 @@ class ModelReader {
       if (m.read(5, part)) graph.initializers.push_back(tensors_.read(part));
       if (m.read(11, part)) graph.inputs.push_back(read_value_info(part));
       if (m.read(12, part)) graph.outputs.push_back(read_value_info(part));
+      if (wants_inner_values_ && m.read(13, part)) graph.inner_values.push_back(read_value_info(part));
       if (m.read(15, part)) graph.initializers.push_back(tensors_.read_sparse(part));
       m.read(2, graph.name) || m.read(10, graph.description);
     }
@@ -162,7 +164,7 @@ class ModelReader {
     }
     Attribute& value = attributes[name];
     if (!reference.empty()) {
-      value = AttributeReference{reference};
+      value = AttributeReference{reference, stated_kind};
       return;
     }
     switch (stated_kind != 0 ? stated_kind : seen_kind) {
@@ -181,6 +183,7 @@ class ModelReader {
   }
 
   TensorReader tensors_;
+  bool wants_inner_values_;
 };
 
 // What people get in place of a model, by its first bytes.
@@ -192,7 +195,7 @@ std::string_view other_format(std::string_view bytes) {
   if (bytes.starts_with("\x1f\x8b")) return "compressed with gzip";
   if (bytes.starts_with("GGUF")) return "a GGUF file";
   if (bytes.starts_with("\x93NUMPY")) return "a NumPy array";
-  if (bytes.size() > 8 && bytes.substr(4, 4) == "ORTM") return "in the .ort format";
+  if (bytes.size() > 8 && bytes.substr(4, 4) == "TORT") return "a LoRA adapter";
   if (bytes.size() > 8 && bytes.substr(4, 4) == "TFL3") return "a TensorFlow Lite model";
   if (bytes.size() > 10 && bytes.substr(5, 5) == std::string_view("\0\0\0{\"", 5)) return "a safetensors file";
   if (text.starts_with("<!") || text.starts_with("<html")) return "a web page (did the download fail?)";
@@ -200,14 +203,16 @@ std::string_view other_format(std::string_view bytes) {
   return {};
 }
 
-Model read_model(std::string_view bytes, TensorReader tensors) {
+Model read_model(std::string_view bytes, const Memory& owner, std::optional<std::filesystem::path> path,
+                 const ReadOptions& options) {
+  if (is_ort_format(bytes)) return read_ort_model(bytes, owner);
   // Every ONNX writer starts with the IR version. Anything else gets a closer look first.
   if (!bytes.starts_with('\x08')) {
     const std::string_view other = other_format(bytes);
     check(other.empty(), ErrorCode::InvalidProtobuf, "it is {}, not an ONNX model", other);
   }
   try {
-    return ModelReader(std::move(tensors)).read(bytes);
+    return ModelReader(TensorReader(owner, std::move(path), options.external), options.wants_inner_values).read(bytes);
   } catch (const protozero::exception& error) {
     const bool ends_early = dynamic_cast<const protozero::end_of_buffer_exception*>(&error) != nullptr;
     if (ends_early && bytes.starts_with('\x08'))
@@ -218,18 +223,18 @@ Model read_model(std::string_view bytes, TensorReader tensors) {
 
 }  // namespace
 
-Model read_model_file(const std::string& path) {
+Model read_model_file(const std::string& path, const ReadOptions& options) {
   const MappedFile file = map_file(path);
   try {
-    return read_model(file.text(), TensorReader(file.memory, path));
+    return read_model(file.text(), file.memory, path, options);
   } catch (const Error& error) {
     throw error.within(format("cannot load {}", quote(path)));
   }
 }
 
-Model read_model_bytes(std::string_view bytes) {
+Model read_model_bytes(std::string_view bytes, const ReadOptions& options) {
   try {
-    return read_model(bytes, TensorReader(nullptr, std::nullopt));
+    return read_model(bytes, nullptr, std::nullopt, options);
   } catch (const Error& error) {
     throw error.within("cannot load the model");
   }

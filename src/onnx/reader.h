@@ -3,12 +3,18 @@
 #include <string>
 #include <string_view>
 
-#include "graph/model.h"
+#include "onnx/tensor_reader.h"
 
 namespace ortolan::engine {
 
-// Large tensors are not copied. They keep the file mapped, or refer to `bytes`, which must then outlive them.
-Model read_model_file(const std::string& path);
-Model read_model_bytes(std::string_view bytes);
+struct ReadOptions {
+  ExternalData external = {};
+  bool wants_inner_values = false;
+};
+
+// These read ONNX and the .ort format. Large tensors are not copied. They keep the file mapped, or refer to `bytes`,
+// which must then outlive them.
+Model read_model_file(const std::string& path, const ReadOptions& options = {});
+Model read_model_bytes(std::string_view bytes, const ReadOptions& options = {});
 
 }  // namespace ortolan::engine

@@ -35,7 +35,7 @@ void for_each_use(const ModelNode& node, FunctionRef<void(const std::string&)> u
 
 class Census {
  public:
-  explicit Census(const Model& model) : model_(model) {}
+  Census(const Model& model, const CustomOperators& custom) : model_(model), custom_(custom) {}
 
   // With each call expanded.
   int64_t count_nodes(const ModelGraph& graph, int depth) {
@@ -43,8 +43,9 @@ class Census {
           limits::kNesting);
     int64_t total = 0;
     for (const ModelNode& node : graph.nodes) {
-      const ModelFunction* function = function_called_by(node, model_);
-      if (function == nullptr && find_operator(node.domain, node.op_type) == nullptr)
+      const bool is_custom = custom_lowering(node, custom_) != nullptr;
+      const ModelFunction* function = is_custom ? nullptr : function_called_by(node, model_);
+      if (!is_custom && function == nullptr && find_operator(node.domain, node.op_type) == nullptr)
         ++unsupported[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type];
       total += 1 + (function ? count_nodes(*function, depth) : 0);
       for_each_subgraph(node.attributes, [&](const ModelGraph& body) { total += count_nodes(body, depth + 1); });
@@ -65,6 +66,7 @@ class Census {
   }
 
   const Model& model_;
+  const CustomOperators& custom_;
   std::map<const ModelFunction*, int64_t> sizes_;
 };
 
@@ -76,8 +78,14 @@ const ModelFunction* function_called_by(const ModelNode& node, const Model& mode
   return found == model.functions.end() ? nullptr : &found->second;
 }
 
-void check_supported(const Model& model) {
-  Census census(model);
+const CustomOperators::mapped_type* custom_lowering(const ModelNode& node, const CustomOperators& custom) {
+  if (custom.empty()) return nullptr;
+  const auto found = custom.find({node.domain, node.op_type});
+  return found == custom.end() ? nullptr : &found->second;
+}
+
+void check_supported(const Model& model, const CustomOperators& custom) {
+  Census census(model, custom);
   census.count_nodes(model.graph, 0);
   std::vector<std::string> listed;
   listed.reserve(census.unsupported.size());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/model.h"
+#include "graph/lowering.h"
 
 // Looks at a model before any of it is lowered.
 namespace ortolan::engine {
@@ -8,8 +8,11 @@ namespace ortolan::engine {
 // The model's own function that a node calls, or null. It does not replace an operator of the default domain.
 const ModelFunction* function_called_by(const ModelNode& node, const Model& model);
 
+// Null unless the node is one of those.
+const CustomOperators::mapped_type* custom_lowering(const ModelNode& node, const CustomOperators& custom);
+
 // Fails with a list of all the operators that we do not run, and for functions that recurse or expand past the limits.
-void check_supported(const Model& model);
+void check_supported(const Model& model, const CustomOperators& custom);
 
 // Names what is newer than anything we know, such as "opset 40 of ai.onnx".
 std::vector<std::string> unknown_versions(const Model& model);

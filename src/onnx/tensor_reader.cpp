@@ -72,7 +72,7 @@ Initializer TensorReader::read(std::string_view bytes) {
         m.read(14, f.location);
   }
   try {
-    result.value = tensor_from(f);
+    result.value = tensor_from(f, result.name);
   } catch (const Error& error) {
     throw error.within(format("tensor {}", quote(result.name)));
   }
@@ -84,12 +84,15 @@ Initializer TensorReader::read_sparse(std::string_view bytes) {
   std::string_view indices_part;
   std::vector<int64_t> dims;
   for (Message m(bytes); m.next();) m.read(1, values_part) || m.read(2, indices_part) || m.read(3, dims);
-  auto [name, values] = read(values_part);
+  return spell_out(read(values_part), indices_part.empty() ? integer_tensor({}) : read(indices_part).value, dims);
+}
+
+Initializer spell_out(const Initializer& named_values, const Tensor& indices, const std::vector<int64_t>& dims) {
+  const auto& [name, values] = named_values;
   try {
     Tensor dense = Tensor::borrow(values.type, Shape(dims.begin(), dims.end()), nullptr);
     check(dense.bytes() <= limits::kSparseBytes, "the shape {} is past the limit of {} bytes", dims,
           limits::kSparseBytes);
-    const Tensor indices = indices_part.empty() ? integer_tensor({}) : read(indices_part).value;
     // An index is either a position in row-major order, or a row of coordinates.
     const Shape bounds = indices.rank() == 2 ? dense.shape : Shape{dense.count()};
     check(kIntegers.contains(indices.type) && indices.count() == values.count() * std::ssize(bounds),
@@ -112,54 +115,61 @@ Initializer TensorReader::read_sparse(std::string_view bytes) {
   }
 }
 
-Tensor TensorReader::tensor_from(const Fields& fields) {
+Tensor TensorReader::tensor_from(const Fields& fields, const std::string& name) {
   Tensor tensor =
       Tensor::borrow(element_type_from(fields.type), Shape(fields.dims.begin(), fields.dims.end()), nullptr);
   if (tensor.type == ElementType::String) {
     check_listed(tensor, tensor.count(), fields.texts.size());
     return string_tensor(tensor.shape, fields.texts);
   }
-  std::string_view bytes;
-  if (fields.location == 1) {
-    check(fields.external.contains("location"), "its external data has no location");
-    const std::string& location = fields.external.at("location");
-    const MappedFile& file = external_file(location);
-    const size_t offset = parse_size(fields.external, "offset", 0);
-    const size_t stated = parse_size(fields.external, "length", 0);
-    const size_t length = stated == 0 ? stored_bytes(tensor) : stated;
-    check(offset <= file.size && length <= file.size - offset,
-          "it needs {} bytes at offset {} of {}, but that file has only {}: is it truncated?", length, offset,
-          quote(location), file.size);
-    bytes = file.text().substr(offset, length);
-    tensor.owner = file.memory;
-  } else if (fields.raw) {
-    bytes = *fields.raw;
-    tensor.owner = model_bytes_;
-  } else if (tensor.type == ElementType::Float || tensor.type == ElementType::Complex64) {
+  if (fields.location == 1) return external_.replaced.contains(name) ? tensor : external_tensor(tensor, fields);
+  if (fields.raw) return stored_tensor(tensor, *fields.raw, model_bytes_);
+  if (tensor.type == ElementType::Float || tensor.type == ElementType::Complex64)
     return from_listed(tensor, fields.floats);
-  } else {
-    return tensor.type == ElementType::Double || tensor.type == ElementType::Complex128
-               ? from_listed(tensor, fields.doubles)
-               : from_listed(tensor, fields.integers);
-  }
-  check(std::ssize(bytes) == stored_bytes(tensor), "{} of the shape {} needs {} bytes, but it has {}", tensor.type,
-        tensor.shape, stored_bytes(tensor), bytes.size());
-  tensor.data = reinterpret_cast<std::byte*>(const_cast<char*>(bytes.data()));
-  return is_bit_packed(tensor.type) ? unpack_bits(tensor) : tensor;
+  return tensor.type == ElementType::Double || tensor.type == ElementType::Complex128
+             ? from_listed(tensor, fields.doubles)
+             : from_listed(tensor, fields.integers);
+}
+
+Tensor stored_tensor(Tensor described, std::string_view bytes, Memory owner) {
+  check(std::ssize(bytes) == stored_bytes(described), "{} of the shape {} needs {} bytes, but it has {}",
+        described.type, described.shape, stored_bytes(described), bytes.size());
+  described.data = reinterpret_cast<std::byte*>(const_cast<char*>(bytes.data()));
+  described.owner = std::move(owner);
+  return is_bit_packed(described.type) ? unpack_bits(described) : described;
+}
+
+Tensor TensorReader::external_tensor(const Tensor& described, const Fields& fields) {
+  check(fields.external.contains("location"), "its external data has no location");
+  const std::string& location = fields.external.at("location");
+  const auto given = external_.files.find(fs::path(location).lexically_normal());
+  const MappedFile* file = given == external_.files.end() ? &external_file(location) : nullptr;
+  const std::string_view contents = file ? file->text() : given->second;
+  const size_t offset = parse_size(fields.external, "offset", 0);
+  const size_t stated = parse_size(fields.external, "length", 0);
+  const size_t length = stated == 0 ? stored_bytes(described) : stated;
+  check(offset <= contents.size() && length <= contents.size() - offset,
+        "it needs {} bytes at offset {} of {}, but that file has only {}: is it truncated?", length, offset,
+        quote(location), contents.size());
+  return stored_tensor(described, contents.substr(offset, length), file ? file->memory : nullptr);
 }
 
 const MappedFile& TensorReader::external_file(const std::string& location) {
   if (const auto found = files_.find(location); found != files_.end()) return found->second;
-  check(model_path_.has_value(),
-        "its data is in the external file {}, which a model loaded from bytes cannot reach; load it by its path",
-        quote(location));
-  // Hugging Face caches link both the model and its data into one folder of blobs, so that folder counts too.
-  const fs::path folder = fs::absolute(*model_path_).parent_path();
+  check(
+      model_path_ || external_.folder,
+      "its data is in the external file {}, which a model loaded from bytes cannot reach; load it by its path, or set "
+      "session.model_external_initializers_file_folder_path",
+      quote(location));
+  const fs::path folder = external_.folder ? fs::absolute(*external_.folder) : fs::absolute(*model_path_).parent_path();
   std::error_code error;
+  check(fs::is_directory(folder, error), ErrorCode::NoSuchFile, "the folder {} for its external data does not exist",
+        quote(folder.native()));
   const fs::path file = fs::weakly_canonical(folder / location, error);
-  const bool is_inside =
-      !error && location.find('\0') == std::string::npos &&
-      (is_within(fs::canonical(folder), file) || is_within(fs::canonical(*model_path_).parent_path(), file));
+  // Hugging Face caches link both the model and its data into one folder of blobs, so that folder counts too.
+  const bool is_inside = !error && location.find('\0') == std::string::npos &&
+                         (is_within(fs::canonical(folder), file) ||
+                          (model_path_ && is_within(fs::canonical(*model_path_).parent_path(), file)));
   check(is_inside, "its external data {} lies outside the model's folder", quote(location));
   MappedFile mapped = map_file(file);
   check(!is_git_lfs_pointer(mapped.text()),

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "graph/graph.h"
+#include "passes/shared_weights.h"
 
 // Passes that change weights come first and rest on no assumption, so that the general and the specialized program can
 // share what they leave. The others work on either.
@@ -17,8 +18,10 @@ void fold_into_convolutions(Graph& graph, Team& team);
 // What has become of the weights in a model's bytes, by their place, layout and form. Subgraphs share weights.
 using SettledWeights = std::map<std::string, Tensor>;
 
-// Packs the constants that operators want packed, and copies the others out of the model's bytes.
-void settle_constants(Graph& graph, Team& team, SettledWeights& settled);
+// Packs the constants that operators want packed, and copies the others out of the model's bytes. `poll` is called for
+// each, and may throw.
+void settle_constants(Graph& graph, Team& team, SettledWeights& settled, SharedWeights* shared,
+                      FunctionRef<void()> poll);
 
 // Recognizes activations, norms and attention, however they are spelled.
 void rewrite_activations(Graph& graph);

@@ -103,9 +103,20 @@ void adopt(Graph& graph, const Move& move, const Tensor& result) {
   }
 }
 
+// Gives the move the weight of another session, if that has the same bytes.
+void take_shared(Move& move, const SharedWeights& shared) {
+  if (!shared.has_any_like(move.result, move.form)) return;
+  Move trial = move;
+  const Tensor memory = Tensor::zeros(ElementType::Uint8, {move.bytes});
+  trial.result.data = memory.data;
+  carry_out(trial);
+  move.result = shared.find(trial.result, move.form, move.bytes).value_or(move.result);
+}
+
 }  // namespace
 
-void settle_constants(Graph& graph, Team& team, SettledWeights& settled) {
+void settle_constants(Graph& graph, Team& team, SettledWeights& settled, SharedWeights* shared,
+                      FunctionRef<void()> poll) {
   std::vector<Move> moves = plan_moves(graph);
   std::erase_if(moves, [&](const Move& move) {
     const auto done = settled.find(move.identity());
@@ -115,16 +126,32 @@ void settle_constants(Graph& graph, Team& team, SettledWeights& settled) {
   // One block, on huge pages. Packed weights follow each other in order of use, so prefetching runs on from one into
   // the next.
   std::ranges::stable_partition(moves, [](const Move& move) { return move.pack != nullptr; });
+  std::vector<Move*> own;
+  if (shared) {
+    team.for_each(std::ssize(moves), [&](int64_t i, int) {
+      poll();
+      take_shared(moves[i], *shared);
+    });
+  }
   int64_t total = 0;
-  for (const Move& move : moves) total = checked_add(total, round_up(move.bytes, kAlignment));
+  for (Move& move : moves) {
+    if (move.result.owner) continue;
+    own.push_back(&move);
+    total = checked_add(total, round_up(move.bytes, kAlignment));
+  }
   const Memory block = allocate(total);
   std::byte* next = block.get();
-  for (Move& move : moves) {
-    move.result.owner = block;
-    move.result.data = std::exchange(next, next + round_up(move.bytes, kAlignment));
+  for (Move* move : own) {
+    move->result.owner = block;
+    move->result.data = std::exchange(next, next + round_up(move->bytes, kAlignment));
   }
-  team.for_ranges(std::ssize(moves), total / std::max<int64_t>(std::ssize(moves), 1) / 8, [&](Range range, int) {
-    for (int64_t i = range.begin; i < range.end; ++i) carry_out(moves[i]);
+  team.for_ranges(std::ssize(own), total / std::max<int64_t>(std::ssize(own), 1) / 8, [&](Range range, int) {
+    for (const Move* move : std::span(own).subspan(range.begin, range.size())) {
+      poll();
+      if (shared) std::fill_n(move->result.data, move->bytes, std::byte{0});  // gaps are compared too
+      carry_out(*move);
+      if (shared) shared->add(move->result, move->form, move->bytes);
+    }
   });
   for (const Move& move : moves) {
     if (std::string identity = move.identity(); !identity.empty()) settled[std::move(identity)] = move.result;

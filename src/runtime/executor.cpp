@@ -24,7 +24,7 @@ class Executor::Workspace {
     if (!plan_.fits(request.inputs, request.wanted)) {
       if (!executor_.program_.accepts(request.inputs)) return false;
       if (const auto missing = plan_.start(request.inputs, request.wanted)) {
-        fail(ErrorCode::InvalidArgument, "the input {} is missing", quote(executor_.names_.inputs[*missing]));
+        fail(ErrorCode::Failed, "the input {} is missing", quote(executor_.names_.inputs[*missing]));
       }
     }
     Execution{{}, executor_.team_, scratch_, request.stop}.check_not_stopped();
@@ -105,7 +105,7 @@ class Executor::Workspace {
   }
 
   void perform(const Plan::Action& action, const RunRequest& request) {
-    Execution execution{plan_.ports(action), executor_.team_, scratch_, request.stop};
+    Execution execution{plan_.ports(action), executor_.team_, scratch_, request.stop, request.logger};
     if (action.kind == Plan::Action::kStoreElements) return store_elements(*action.fact->elements, execution.out());
     execution.check_not_stopped();
     const Program::Step& step = executor_.program_.steps[action.step];
@@ -172,7 +172,7 @@ bool Executor::run(const RunRequest& request) {
   }
   if (request.is_nested) return workspace->run(request);
   const Team::Caller caller(team_);
-  const FloatMode mode(FloatMode::kKeep);
+  const FloatMode mode(team_.options().denormals);
   const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();
   const bool has_run = workspace->run(request);
   if (has_run && request.profile) request.profile->add({nullptr, 0, {}, start, Profile::Clock::now()});

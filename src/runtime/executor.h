@@ -18,6 +18,7 @@ struct RunRequest {
   std::span<Tensor* const> outputs;
   // Checked between steps.
   const std::atomic<bool>* stop = nullptr;
+  const Logger* logger = nullptr;
   Profile* profile = nullptr;
   // A run from inside a step of another. Its outputs are treated as Body::run describes.
   bool is_nested = false;

@@ -29,6 +29,9 @@ class Profile {
 
   void add(Event event);
 
+  // The time of day from which events are counted.
+  std::chrono::system_clock::time_point start() const { return start_; }
+
   // The programs that ran must still exist. With a team, the trace also holds that team's measured hardware limits.
   std::string to_json(Team* measured) const;
 
@@ -36,6 +39,7 @@ class Profile {
   mutable std::mutex mutex_;
   std::vector<Event> events_;
   Clock::time_point origin_ = Clock::now();
+  std::chrono::system_clock::time_point start_ = std::chrono::system_clock::now();
 };
 
 }  // namespace ortolan::engine

@@ -35,7 +35,7 @@ void CompiledGraph::settle(Graph& graph, const CompileContext& context, SettledW
     simplify(graph, context.team);
     fold_into_convolutions(graph, context.team);
   }
-  settle_constants(graph, context.team, settled);
+  settle_constants(graph, context.team, settled, context.shared_weights, [&] { context.poll(); });
 }
 
 CompiledGraph::CompiledGraph(Graph graph, const CompileContext& context, const std::vector<ValueInfo>& inputs,
@@ -48,7 +48,8 @@ CompiledGraph::CompiledGraph(Graph graph, const CompileContext& context, const s
     try {
       specialized_ = finish(std::move(hopeful));
     } catch (const Error& error) {
-      context.log(format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
+      context.logger.log(Severity::Info,
+                         format("the declared shapes contradict each other ({}), so none is relied on", error.what()));
     }
   }
   if (specialized_ == nullptr) {
@@ -59,6 +60,7 @@ CompiledGraph::CompiledGraph(Graph graph, const CompileContext& context, const s
 }
 
 std::unique_ptr<Executor> CompiledGraph::finish(Graph graph) const {
+  context_.poll();
   Team& team = context_.team;
   if (context_.optimize) {
     simplify(graph, team);
@@ -67,7 +69,7 @@ std::unique_ptr<Executor> CompiledGraph::finish(Graph graph) const {
     rewrite_attention(graph);
     simplify(graph, team);
     SettledWeights none;
-    settle_constants(graph, team, none);
+    settle_constants(graph, team, none, context_.shared_weights, [&] { context_.poll(); });
     merge_projections(graph);
     fuse_elementwise(graph);
     chain_layers(graph);
@@ -79,7 +81,7 @@ Executor& CompiledGraph::general() const {
   if (specialized_ == nullptr) return *general_;
   const std::scoped_lock lock(general_mutex_);
   if (general_ == nullptr) {
-    context_.log("these input shapes need the general program, which is compiled now");
+    context_.logger.log(Severity::Info, "these input shapes need the general program, which is compiled now");
     const FloatMode mode(FloatMode::kKeep);
     general_ = finish(general_graph_->clone());
     general_graph_.reset();
@@ -93,7 +95,12 @@ void CompiledGraph::run(const RunRequest& request) const {
 
 void CompiledGraph::run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs,
                         const Execution& caller) const {
-  run({.inputs = inputs, .wanted = all_outputs_, .outputs = outputs, .stop = caller.stop, .is_nested = true});
+  run({.inputs = inputs,
+       .wanted = all_outputs_,
+       .outputs = outputs,
+       .stop = caller.stop,
+       .logger = caller.logger,
+       .is_nested = true});
 }
 
 }  // namespace ortolan::engine

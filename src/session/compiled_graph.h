@@ -12,7 +12,15 @@ struct CompileContext {
   Team& team;
   std::shared_ptr<Allocator> allocator;
   bool optimize;
-  std::function<void(const std::string&)> log;
+  const Logger& logger;
+  SharedWeights* shared_weights = nullptr;
+  const std::atomic<bool>* cancel = nullptr;
+
+  // Fails once the load is canceled.
+  void poll() const {
+    check(cancel == nullptr || !cancel->load(std::memory_order_relaxed), ErrorCode::LoadCanceled,
+          "the load was canceled");
+  }
 };
 
 // A main graph or a subgraph, ready to run.

@@ -1,15 +1,16 @@
 #include "session/environment.h"
 
-#include <cstdio>
-
 namespace ortolan::engine {
 
-void Environment::log(Severity severity, const std::string& message, std::optional<Severity> own_threshold,
-                      const std::string& own_id) const {
-  if (severity < own_threshold.value_or(threshold)) return;
-  const std::string& id = own_id.empty() ? log_id_ : own_id;
-  if (sink_) return sink_(severity, id, message);
-  std::fprintf(stderr, "[%c:ortolan:%s] %s\n", "VIWEF"[static_cast<int>(severity)], id.c_str(), message.c_str());
+Environment::Environment(Logger logger, const TeamOptions* shared_threads)
+    : team_(shared_threads ? std::make_shared<Team>(*shared_threads) : nullptr), logger_(std::move(logger)) {}
+
+Environment::Environment(const Environment& other)
+    : team_(other.team_), logger_(other.logger_for({})), allocator_(other.allocator()) {}
+
+void Environment::set_log_threshold(Severity threshold) {
+  const std::scoped_lock lock(mutex_);
+  logger_.threshold = threshold;
 }
 
 void Environment::set_allocator(std::shared_ptr<Allocator> allocator) {
@@ -20,6 +21,23 @@ void Environment::set_allocator(std::shared_ptr<Allocator> allocator) {
 std::shared_ptr<Allocator> Environment::allocator() const {
   const std::scoped_lock lock(mutex_);
   return allocator_;
+}
+
+Logger Environment::logger_for(const SessionOptions& options) const {
+  const std::scoped_lock lock(mutex_);
+  return {options.log_threshold.value_or(logger_.threshold), options.log_id.empty() ? logger_.id : options.log_id,
+          options.log_sink ? options.log_sink : logger_.sink};
+}
+
+std::shared_ptr<Team> Environment::team_for(const SessionOptions& options) const {
+  if (options.has_own_threads) return std::make_shared<Team>(options.team_options());
+  check(team_ != nullptr, ErrorCode::Failed,
+        "a session without threads of its own needs an environment that was created with global thread pools");
+  return team_;
+}
+
+std::shared_ptr<Allocator> Environment::allocator_for(const SessionOptions& options) const {
+  return options.flag("session.use_env_allocators") ? allocator() : nullptr;
 }
 
 }  // namespace ortolan::engine

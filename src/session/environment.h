@@ -1,42 +1,33 @@
 #pragma once
 
-#include <atomic>
-#include <functional>
-#include <memory>
-#include <mutex>
-#include <optional>
-#include <string>
-
-#include "base/memory.h"
+#include "session/options.h"
 
 namespace ortolan::engine {
 
-// Numbered as in the C API.
-enum class Severity { Verbose, Info, Warning, Error, Fatal };
-
-// What the sessions of a process share. Each session keeps it alive.
+// What the sessions of a process share. A session keeps the parts that it uses, and may outlive the rest.
 class Environment {
  public:
-  using LogSink = std::function<void(Severity, const std::string& log_id, const std::string& message)>;
+  // With `shared_threads`, sessions may do without threads of their own.
+  explicit Environment(Logger logger, const TeamOptions* shared_threads = nullptr);
 
-  // Without a sink, messages go to the standard error stream.
-  Environment(Severity threshold, std::string log_id, LogSink sink)
-      : threshold(threshold), log_id_(std::move(log_id)), sink_(std::move(sink)) {}
+  Environment(const Environment& other);
+  Environment& operator=(const Environment&) = delete;
+  ~Environment() = default;
 
-  // A session may have a threshold and an id of its own.
-  void log(Severity severity, const std::string& message, std::optional<Severity> own_threshold,
-           const std::string& own_id) const;
-
+  void set_log_threshold(Severity threshold);
   // For the sessions that ask for it. Null takes it away.
   void set_allocator(std::shared_ptr<Allocator> allocator);
   std::shared_ptr<Allocator> allocator() const;
 
-  std::atomic<Severity> threshold;
+  // What a session with these options uses. A null allocator means our own memory.
+  Logger logger_for(const SessionOptions& options) const;
+  std::shared_ptr<Team> team_for(const SessionOptions& options) const;
+  std::shared_ptr<Allocator> allocator_for(const SessionOptions& options) const;
 
  private:
-  std::string log_id_;
-  LogSink sink_;
+  const std::shared_ptr<Team> team_;
   mutable std::mutex mutex_;
+  Logger logger_;
   std::shared_ptr<Allocator> allocator_;
 };
 

@@ -4,7 +4,6 @@
 
 #include "base/cpu.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "graph/declared_types.h"
 #include "kernels/dispatch.h"
 #include "onnx/normalize.h"
@@ -14,16 +13,6 @@
 
 namespace ortolan::engine {
 namespace {
-
-int thread_count(const SessionOptions& options) {
-  check(options.threads <= limits::kThreads, "{} threads are past the limit of {}", options.threads, limits::kThreads);
-  return options.threads > 0 ? options.threads : usable_cores();
-}
-
-std::vector<ValueInfo> joined(std::vector<ValueInfo> first, const std::vector<ValueInfo>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 // Files often leave out an output's type or shape. What is declared is reported as it stands, as other engines do.
 void complete_output(ValueInfo& info, const Fact& fact, const Graph& graph, const std::vector<ValueInfo>& inputs) {
@@ -50,62 +39,63 @@ void complete_output(ValueInfo& info, const Fact& fact, const Graph& graph, cons
 
 }  // namespace
 
-Session::Session(std::shared_ptr<Environment> environment, Model model, SessionOptions options)
-    : environment_(std::move(environment)),
+Session::Session(const Environment& environment, Model model, SessionOptions options)
+    : Signature(apply_overrides(model, options)),
       options_(std::move(options)),
-      metadata_(std::move(model.metadata)),
-      inputs_(fed_inputs(model.graph)),
-      overridable_(overridable_inputs(model)),
-      all_inputs_(joined(inputs_, overridable_)),
-      outputs_(model.graph.outputs),
-      input_names_(all_inputs_),
-      output_names_(outputs_),
-      team_(thread_count(options_), options_.flag("session.intra_op.allow_spinning", true)),
-      context_{team_, options_.flag("session.use_env_allocators") ? environment_->allocator() : nullptr,
-               options_.optimize, [this](const std::string& message) { log(Severity::Info, message); }},
+      logger_(environment.logger_for(options_)),
+      team_(environment.team_for(options_)),
+      context_{*team_,  environment.allocator_for(options_), options_.optimize,
+               logger_, options_.shared_weights.get(),       options_.cancel_load.get()},
       is_profiling_(options_.profile_prefix.has_value()) {
+  check(!options_.flag("session.disable_cpu_ep_fallback"), ErrorCode::Failed,
+        "session.disable_cpu_ep_fallback is set, but only the CPU can run it");
   const size_t nodes = model.graph.nodes.size();
   const char* instruction_set = kernels().name;
   const FloatMode mode(FloatMode::kKeep);
   compile(std::move(model));
-  log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes,
-                             main_->preferred_program().steps.size(), instruction_set, team_.size()));
+  context_.cancel = nullptr;
+  logger_.log(Severity::Info, format("compiled {} nodes into {} steps, for {} and {} thread(s)", nodes,
+                                     main_->preferred_program().steps.size(), instruction_set, team_->size()));
 }
 
 Session::~Session() {
   try {
     end_profiling();
   } catch (const std::exception& error) {
-    log(Severity::Error, error.what());
+    logger_.log(Severity::Error, error.what());
   }
 }
 
 // The way of a model. Up to `normalize` it is standard ONNX, and that is where providers can take their share.
 void Session::compile(Model model) {
-  check_supported(model);
+  context_.poll();
+  check_supported(model, options_.custom_operators);
   if (const std::vector<std::string> newer = unknown_versions(model); !newer.empty()) {
-    log(Severity::Warning,
-        format("the model has {}, which is newer than this release; its operators run with the newest "
-               "meaning that is known",
-               join(newer, " and ")));
+    logger_.log(Severity::Warning,
+                format("the model has {}, which is newer than this release; its operators run with the newest "
+                       "meaning that is known",
+                       join(newer, " and ")));
   }
   SettledWeights settled;
   const auto compile_body = [&](Graph graph) {
     CompiledGraph::settle(graph, context_, settled);
     return std::make_shared<const CompiledGraph>(std::move(graph), context_);
   };
+  const auto poll = [&] { context_.poll(); };
+  const LoweringHooks hooks = {options_.custom_operators, compile_body, poll};
   if (!overridable_.empty()) {
-    Graph graph = normalize(model, all_inputs_, compile_body);
+    Graph graph = normalize(model, all_inputs_, hooks);
     CompiledGraph::settle(graph, context_, settled);
     overriding_graph_ = graph.clone();
     defaults_.resize(overridable_.size());
     for (const Initializer& initializer : model.graph.initializers) {
       const auto input = input_names_.positions.find(initializer.name);
       if (input == input_names_.positions.end()) continue;
-      defaults_[input->second - inputs_.size()] = dense_copy(initializer.value, team_);
+      defaults_[input->second - inputs_.size()] = dense_copy(initializer.value, *team_);
     }
   }
-  Graph graph = normalize(model, inputs_, compile_body);
+  Graph graph = normalize(model, inputs_, hooks);
+  save_model(model, options_);
   model = {};
   CompiledGraph::settle(graph, context_, settled);
   for (size_t i = 0; i < outputs_.size(); ++i) complete_output(outputs_[i], graph.outputs()[i]->fact, graph, inputs_);
@@ -132,7 +122,8 @@ void Session::run(RunRequest request) {
     inputs[i] = admit_input(all_inputs_[i], inputs[i], adapted);
   }
   request.inputs = inputs;
-  request.profile = is_profiling_.load(std::memory_order_relaxed) ? &profile_ : nullptr;
+  if (request.logger == nullptr) request.logger = &logger_;
+  if (request.profile == nullptr && is_profiling_.load(std::memory_order_relaxed)) request.profile = &profile_;
   (overrides ? overriding() : *main_).run(request);
   for (size_t i = 0; i < request.wanted.size(); ++i) {
     // Callers see an optional tensor that is there as the tensor itself.
@@ -144,28 +135,21 @@ void Session::run(RunRequest request) {
   }
 }
 
+std::optional<std::chrono::system_clock::time_point> Session::profiling_start() const {
+  return options_.profile_prefix ? std::optional(profile_.start()) : std::nullopt;
+}
+
 std::string Session::end_profiling() {
-  if (!is_profiling_.exchange(false)) return {};
+  return is_profiling_.exchange(false) ? write_profile(profile_, *options_.profile_prefix) : std::string();
+}
+
+std::string Session::write_profile(const Profile& profile, const std::string& prefix) const {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   std::string stamp(32, '\0');
   stamp.resize(std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d_%H-%M-%S", localtime_r(&now, &local)));
-  const std::string text = profile_.to_json(options_.flag("ortolan.profile_hardware_limits") ? &team_ : nullptr);
-  return write_new_file(format("{}_{}", *options_.profile_prefix, stamp), ".json", text);
-}
-
-Session::NameIndex::NameIndex(const std::vector<ValueInfo>& values) {
-  for (size_t i = 0; i < values.size(); ++i) positions.emplace(values[i].name, i);
-}
-
-size_t Session::NameIndex::find(std::string_view name, size_t guess, std::string_view side,
-                                const std::vector<ValueInfo>& values) const {
-  if (guess < values.size() && values[guess].name == name) return guess;
-  if (const auto found = positions.find(name); found != positions.end()) return found->second;
-  std::vector<std::string> known;
-  std::ranges::transform(values, std::back_inserter(known), [](const ValueInfo& value) { return quote(value.name); });
-  fail(ErrorCode::InvalidArgument, "the model has no {} {}; its {}s are {}", side, quote(name), side,
-       known.empty() ? "none" : join(known));
+  const std::string text = profile.to_json(options_.flag("ortolan.profile_hardware_limits") ? team_.get() : nullptr);
+  return write_new_file(format("{}_{}", prefix, stamp), ".json", text);
 }
 
 }  // namespace ortolan::engine

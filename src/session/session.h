@@ -2,63 +2,39 @@
 
 #include "session/compiled_graph.h"
 #include "session/environment.h"
-#include "session/options.h"
+#include "session/signature.h"
 
 namespace ortolan::engine {
 
-// A loaded model. It depends on no file and no caller's buffer, and any number of threads may run it at once.
-class Session {
+// A loaded model. It depends on no file and no caller's buffer, unless it was given initializers to share. Any number
+// of threads may run it at once.
+class Session : public Signature {
  public:
-  Session(std::shared_ptr<Environment> environment, Model model, SessionOptions options);
+  Session(const Environment& environment, Model model, SessionOptions options);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  const std::vector<ValueInfo>& inputs() const { return inputs_; }
-  const std::vector<ValueInfo>& overridable_initializers() const { return overridable_; }
-  // What a run takes: the inputs, and then the overridable initializers.
-  const std::vector<ValueInfo>& all_inputs() const { return all_inputs_; }
-  const std::vector<ValueInfo>& outputs() const { return outputs_; }
-  const Metadata& metadata() const { return metadata_; }
+  const Logger& logger() const { return logger_; }
+  const Team& team() const { return *team_; }
 
-  // `guess` is tried first, since callers mostly name things in order. An unknown name is an error that lists the known
-  // ones.
-  size_t input_index(std::string_view name, size_t guess = 0) const {
-    return input_names_.find(name, guess, "input", all_inputs_);
-  }
-  size_t output_index(std::string_view name, size_t guess = 0) const {
-    return output_names_.find(name, guess, "output", outputs_);
-  }
-
+  // Without a logger or a profile in the request, the session's are used.
   void run(RunRequest request);
 
+  // Nothing unless the session is profiling, or has been.
+  std::optional<std::chrono::system_clock::time_point> profiling_start() const;
   // Writes the trace and returns its path, or an empty string if there is none.
   std::string end_profiling();
+  // Writes the trace of runs of this session, and returns its path.
+  std::string write_profile(const Profile& profile, const std::string& prefix) const;
 
  private:
-  struct NameIndex {
-    explicit NameIndex(const std::vector<ValueInfo>& values);
-    size_t find(std::string_view name, size_t guess, std::string_view side, const std::vector<ValueInfo>& values) const;
-
-    std::unordered_map<std::string_view, size_t> positions;
-  };
-
-  void log(Severity severity, const std::string& message) const {
-    environment_->log(severity, message, options_.log_threshold, options_.log_id);
-  }
   void compile(Model model);
   const CompiledGraph& overriding();
 
-  std::shared_ptr<Environment> environment_;
-  SessionOptions options_;
-  Metadata metadata_;
-  std::vector<ValueInfo> inputs_;
-  std::vector<ValueInfo> overridable_;
-  std::vector<ValueInfo> all_inputs_;
-  std::vector<ValueInfo> outputs_;
-  NameIndex input_names_;
-  NameIndex output_names_;
-  Team team_;
+  const SessionOptions options_;
+  const Logger logger_;
+  const std::shared_ptr<Team> team_;
   CompileContext context_;
   std::optional<CompiledGraph> main_;
 

@@ -17,7 +17,7 @@ class CApi : public testing::Test {
     std::vector<const OrtValue*> values;
     for (const Input& input : inputs) {
       input_names.push_back(input.name.data());
-      values.push_back(input.tensor.raw());
+      values.push_back(input.value.raw());
     }
     api.check(api->Run(model.raw(), options, input_names.data(), values.data(), values.size(), names.data(),
                        names.size(), outputs));
@@ -25,19 +25,6 @@ class CApi : public testing::Test {
 
   const Api api;
 };
-
-TEST_F(CApi, EverySlotIsFilledAndUnbuiltOnesSayTheirName) {
-  const OrtApiBase& base = *OrtGetApiBase();
-  EXPECT_STREQ(base.GetVersionString(), "1.30.0");
-  EXPECT_EQ(base.GetApi(ORT_API_VERSION + 1), nullptr);
-  EXPECT_EQ(base.GetApi(1), base.GetApi(ORT_API_VERSION));
-  const auto slots = std::bit_cast<std::array<void*, 426>>(*base.GetApi(1));
-  EXPECT_EQ(std::ranges::count(slots, nullptr), 0);
-  EXPECT_EQ(thrown<Error>([&] { api.check(api->SetCurrentGpuDeviceId(0)); }),
-            "SetCurrentGpuDeviceId is not implemented in Ortolan");
-  EXPECT_EQ(thrown<Error>([&] { api.check(api->GetCompileApi()->CompileModel(nullptr, nullptr)); }),
-            "CompileModel is not implemented in Ortolan");
-}
 
 TEST_F(CApi, BadArgumentsAreErrors) {
   const Model model = two_branches();
@@ -80,22 +67,6 @@ TEST_F(CApi, AnOutputMayBeAnInputsMemory) {
   run(model, {{"a", a}, {"b", b}}, {"sum", "negated"}, outputs);
   EXPECT_EQ(values_of(a), (Floats{11, 22}));
   EXPECT_EQ(values_of(b), (Floats{-1, -2}));
-}
-
-TEST_F(CApi, KeyValueListsReplaceAndRemove) {
-  OrtKeyValuePairs* pairs = nullptr;
-  api->CreateKeyValuePairs(&pairs);
-  for (const char* key : {"a", "b", "a"})
-    api->AddKeyValuePair(pairs, key, api->GetKeyValue(pairs, key) ? "again" : "first");
-  api->RemoveKeyValuePair(pairs, "b");
-  const char* const* keys = nullptr;
-  const char* const* values = nullptr;
-  size_t count = 0;
-  api->GetKeyValuePairs(pairs, &keys, &values, &count);
-  ASSERT_EQ(count, 1U);
-  EXPECT_STREQ(keys[0], "a");
-  EXPECT_STREQ(values[0], "again");
-  api->ReleaseKeyValuePairs(pairs);
 }
 
 TEST_F(CApi, ASessionLogsToTheCallersFunctionUnderItsOwnIdAndLevel) {

@@ -7,25 +7,25 @@ namespace {
 
 class Values : public testing::Test {
  protected:
-  using Value = detail::Owner<OrtValue>;
+  using Handle = detail::Owner<OrtValue>;
 
-  Value own(OrtValue* value) const { return {value, api->ReleaseValue}; }
+  Handle own(OrtValue* value) const { return {value, api->ReleaseValue}; }
 
-  Value tensor(ONNXTensorElementDataType type, const Shape& shape) const {
+  Handle tensor(ONNXTensorElementDataType type, const Shape& shape) const {
     return own(api.get<OrtValue*>(&OrtApi::CreateTensorAsOrtValue, allocator, shape.data(), shape.size(), type));
   }
 
-  Value strings(std::vector<const char*> texts) const {
-    Value value = tensor(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, {std::ssize(texts)});
+  Handle strings(std::vector<const char*> texts) const {
+    Handle value = tensor(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, {std::ssize(texts)});
     api.check(api->FillStringTensor(value.get(), texts.data(), texts.size()));
     return value;
   }
 
-  Value container(ONNXType kind, const std::vector<const OrtValue*>& items) const {
+  Handle container(ONNXType kind, const std::vector<const OrtValue*>& items) const {
     return own(api.get<OrtValue*>(&OrtApi::CreateValue, items.data(), items.size(), kind));
   }
 
-  std::string content(const Value& value, std::vector<size_t>& offsets) const {
+  std::string content(const Handle& value, std::vector<size_t>& offsets) const {
     std::string text(api.get<size_t>(&OrtApi::GetStringTensorDataLength, value.get()), '?');
     api.check(api->GetStringTensorContent(value.get(), text.data(), text.size(), offsets.data(), offsets.size()));
     return text;
@@ -36,7 +36,7 @@ class Values : public testing::Test {
     return Model::from_bytes(std::as_bytes(std::span(bytes)));
   }
 
-  void run_into(const Model& model, const Value& input, const Value& output) const {
+  void run_into(const Model& model, const Handle& input, const Handle& output) const {
     const char* names[] = {"x", "y"};
     const OrtValue* in = input.get();
     OrtValue* out = output.get();
@@ -48,7 +48,7 @@ class Values : public testing::Test {
 };
 
 TEST_F(Values, StringsAreWrittenAndReadEachWay) {
-  const Value value = strings({"wren", "", "x"});
+  const Handle value = strings({"wren", "", "x"});
   api.check(api->FillStringTensorElement(value.get(), "owl", 2));
   std::copy_n("a\0b", 3, api.get<char*>(&OrtApi::GetResizedStringTensorElementBuffer, value.get(), 1, 3));
   std::vector<size_t> offsets(3);
@@ -64,14 +64,14 @@ TEST_F(Values, StringsAreWrittenAndReadEachWay) {
 }
 
 TEST_F(Values, PreallocatedStringsAndPackedIntegersAreFilled) {
-  const Value texts = strings({"", ""});
+  const Handle texts = strings({"", ""});
   run_into(passing_on(tensor_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING)), strings({"a text that needs the heap", "!"}),
            texts);
   std::vector<size_t> offsets(2);
   EXPECT_EQ(content(texts, offsets), "a text that needs the heap!");
 
-  const Value in = tensor(ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4, {3});
-  const Value out = tensor(ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4, {3});
+  const Handle in = tensor(ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4, {3});
+  const Handle out = tensor(ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4, {3});
   EXPECT_EQ(api.get<size_t>(&OrtApi::GetTensorSizeInBytes, in.get()), 2);
   std::memcpy(api.get<void*>(&OrtApi::GetTensorMutableData, in.get()), "\x9f\x07", 2);
   run_into(passing_on(tensor_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4)), in, out);
@@ -80,11 +80,11 @@ TEST_F(Values, PreallocatedStringsAndPackedIntegersAreFilled) {
 
 TEST_F(Values, ContainersHoldCopiesAndMayBeEmpty) {
   EXPECT_EQ(api.get<size_t>(&OrtApi::GetValueCount, container(ONNX_TYPE_SEQUENCE, {}).get()), 0);
-  const Value map = container(ONNX_TYPE_MAP, {strings({"a", "b"}).get(), matrix({1, 2}).raw()});
-  const Value maps = container(ONNX_TYPE_SEQUENCE, {map.get(), map.get()});
+  const Handle map = container(ONNX_TYPE_MAP, {strings({"a", "b"}).get(), matrix({1, 2}).raw()});
+  const Handle maps = container(ONNX_TYPE_SEQUENCE, {map.get(), map.get()});
   EXPECT_EQ(api.get<ONNXType>(&OrtApi::GetValueType, maps.get()), ONNX_TYPE_SEQUENCE);
   EXPECT_EQ(api.get<int>(&OrtApi::IsTensor, maps.get()), 0);
-  const Value second = own(api.get<OrtValue*>(&OrtApi::GetValue, maps.get(), 1, allocator));
+  const Handle second = own(api.get<OrtValue*>(&OrtApi::GetValue, maps.get(), 1, allocator));
   EXPECT_EQ(values_of(Tensor(api.get<OrtValue*>(&OrtApi::GetValue, second.get(), 1, allocator))),
             (std::vector<float>{1, 2}));
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
@@ -14,6 +15,14 @@ from ort_client import ROOT, Runtime, Session, relative_error
 
 BUILD = Path(os.environ.get("ORTOLAN_BUILD", ROOT / "build"))
 LIBRARY = BUILD / "lib/libonnxruntime.so.1"
+
+
+def official_release(version):
+    """The folder of a release of ONNX Runtime that ./dev has installed."""
+    folder = Path(os.environ.get("ORTOLAN_CACHE", Path.home() / ".cache/ortolan"), f"onnxruntime-{version}")
+    if not folder.exists() and "CI" not in os.environ:
+        pytest.skip("./dev installs this release only if there is a conda client")
+    return folder
 
 
 def instruction_sets():

@@ -14,7 +14,18 @@ def output(*command):
 
 def test_only_the_c_entry_points_are_exported():
     symbols = output("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).split()
-    assert symbols == ["OrtGetApiBase", "OrtSessionOptionsAppendExecutionProvider_CPU"]
+    assert {symbol.split("@")[0] for symbol in symbols if not symbol.startswith("VERS_")} == {
+        "OrtGetApiBase",
+        "OrtSessionOptionsAppendExecutionProvider_CPU",
+    }
+    for release in ["1.4.0", "1.5.3", "1.17.3", "1.24.4", "1.28.2", "1.32.0"]:
+        assert f"OrtGetApiBase@VERS_{release}" in symbols
+        assert LIBRARY.with_name(f"libonnxruntime.so.{release}").samefile(LIBRARY)
+
+
+def test_the_stripped_library_is_small(tmp_path):
+    output("strip", LIBRARY, "-o", tmp_path / "stripped")
+    assert (tmp_path / "stripped").stat().st_size < 12_000_000
 
 
 def test_only_system_libraries_are_needed():

@@ -60,7 +60,7 @@ float run(Session& session, double trips, const std::atomic<bool>* stop = nullpt
   return y.as<float>()[1];
 }
 
-std::shared_ptr<Environment> quiet() { return std::make_shared<Environment>(Severity::Fatal, "", nullptr); }
+Environment quiet() { return Environment({Severity::Fatal}); }
 
 TEST(Loop, AllocatesNothingForEachTrip) {
   Session session(quiet(), alternating(), {});
@@ -86,10 +86,9 @@ TEST(Loop, StopsWhenAskedTo) {
 
 TEST(Loop, OfANewerOpsetRunsWithAWarning) {
   std::string logged;
-  const auto sink = [&](Severity /*severity*/, const std::string& /*id*/, const std::string& message) {
-    logged += message;
-  };
-  Session session(std::make_shared<Environment>(Severity::Warning, "", sink), alternating(99), {});
+  const auto sink = [&](Severity /*severity*/, const std::string& /*id*/, const std::string& /*location*/,
+                        const std::string& message) { logged += message; };
+  Session session(Environment({Severity::Warning, "", sink}), alternating(99), {});
   EXPECT_EQ(run(session, 4), 6);
   EXPECT_TRUE(logged.starts_with("the model has opset 99 of ai.onnx, which is newer")) << logged;
 }

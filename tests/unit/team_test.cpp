@@ -7,7 +7,7 @@ namespace {
 
 TEST(Team, RunsEachChunkOnceAndLendsEachMemberToOneChunk) {
   for (const bool spin : {true, false}) {
-    Team team(4, spin);
+    Team team({4, std::chrono::microseconds(spin ? 300 : 0)});
     const auto call = [&] {
       for (int job = 0; job < 500; ++job) {
         std::vector<std::atomic<int>> runs(job % 37);

@@ -1,13 +1,8 @@
+#include "handles/status.h"
+
 #include <cstdlib>
 #include <cstring>
-
-#include "capi/boundary.h"
-
-// The message follows in the same block.
-struct OrtStatus {
-  OrtErrorCode code;
-  const char* message;
-};
+#include <memory>
 
 namespace ortolan::engine {
 namespace {
@@ -39,13 +34,14 @@ OrtStatus* status_of_current_exception() noexcept {
   }
 }
 
-void bind_status(OrtApi& api) {
-  api.CreateStatus = make_status;
-  api.GetErrorCode = [](const OrtStatus* status) { return status ? status->code : ORT_OK; };
-  api.GetErrorMessage = [](const OrtStatus* status) { return status ? status->message : ""; };
-  api.ReleaseStatus = [](OrtStatus* status) {
-    if (status != &out_of_memory) std::free(status);
-  };
+void release_status(OrtStatus* status) noexcept {
+  if (status != &out_of_memory) std::free(status);
+}
+
+void check_status(OrtStatus* status) {
+  if (status == nullptr) return;
+  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> owner(status, release_status);
+  throw Error(static_cast<ErrorCode>(status->code), status->message);
 }
 
 }  // namespace ortolan::engine
