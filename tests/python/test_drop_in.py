@@ -70,7 +70,8 @@ def test_exec_serves_absolute_paths_wheel_names_and_two_releases_in_one_process(
     opener = """#include <dlfcn.h>
         #include <stdio.h>
         int main(int count, char** words) {
-          for (int i = 1; i < count; i += 2) printf("%p ", ((void* (*)(void))dlsym(dlopen(words[i], RTLD_NOW), words[i + 1]))());
+          for (int i = 1; i < count; i += 2)
+            printf("%p ", ((void* (*)(void))dlsym(dlopen(words[i], RTLD_NOW), words[i + 1]))());
         }"""
     program = [
         compile_c(tmp_path, "opener", opener),

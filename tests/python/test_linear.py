@@ -100,15 +100,6 @@ def test_attention_with_masked_blocks_and_rows(engine, random, fill, cleans):
     engine.check(g, y)
 
 
-@pytest.mark.parametrize("width", [1, 5])
-def test_a_bias_spreads_one_key_over_all_values(each_engine, random, width):
-    g = Graph()
-    q, k, v = (g.fixed_input(normal(random, 2, *shape)) for shape in [(3, 4), (4, 1), (40, width)])
-    y = g.MatMul(g.Softmax(g.Add(g.MatMul(q, k), g.input(normal(random, 3, 40)))), v)
-    each_engine.check(g, y)
-    assert each_engine.steps(g, y) == ["Attention"]
-
-
 def test_attention_broadcasts_like_its_parts(engine, random):
     g = Graph()
     shapes = [(2, 3, 5, 4), (2, 3, 4, 6), (2, 3, 6, 7), (2, 3, 5, 6)]

@@ -189,9 +189,6 @@ void Attention::arrange(Arrangement& node) const {
   const Tensor& q = node.in(0);
   if (q.shape.back() > 1 && q.strides.back() != 1) node.require_dense(0);
   const int64_t length = node.in(2).shape[node.in(2).rank() - 2];
-  // A bias may spread a single key over all values.
-  if (Shape keys = node.in(1).shape; std::exchange(keys.back(), length) != length)
-    node.copies.push_back({1, keys, dense_strides(keys)});
   if (node.has(3) && length > 1) {
     const Tensor& bias = node.in(3);
     Shape rows = bias.rank() == 0 ? Shape{length} : bias.shape;

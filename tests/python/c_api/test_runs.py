@@ -11,7 +11,8 @@ from .abi import FAIL, INVALID_ARGUMENT, NEGATE, OK, Pointer, items, parse
 TWO = parse("(float[n] a, float[n] b) => (float[n] sum, float[n] y) { sum = Add(a, b)  y = Neg(a) }")
 ENDLESS = parse(
     """(float[1] x) => (float[1] y) <bool yes = {1}> {
-      y = Loop<body = b (int64 i, bool go, float[1] s) => (bool on, float[1] t) { on = Identity(go)  t = Neg(s) }>("", yes, x)
+      y = Loop<body = b (int64 i, bool go, float[1] s) => (bool on, float[1] t) {
+        on = Identity(go)  t = Neg(s) }>("", yes, x)
     }"""
 )
 Done = c.CFUNCTYPE(None, Pointer, Pointer, c.c_size_t, Pointer)
