@@ -140,6 +140,7 @@ class Session:
         threads: int = 1,
         optimize: bool = True,
         profile: Path | None = None,
+        operator_library: Path | None = None,
     ) -> None:
         self.runtime = rt = runtime
         self.handle = None
@@ -149,6 +150,8 @@ class Session:
             rt.call("SetSessionGraphOptimizationLevel", options, 99 if optimize else 0)
             if profile:
                 rt.call("EnableProfiling", options, os.fsencode(profile))
+            if operator_library:
+                rt.call("RegisterCustomOpsLibrary_V2", options, os.fsencode(operator_library))
             if isinstance(model, bytes):
                 self.handle = rt.get("CreateSessionFromArray", rt.env, model, len(model), options)
             else:
