@@ -20,7 +20,7 @@ using ortolan::cli::Stopwatch;
 double seconds_for(const Model& model, int64_t length) {
   const auto ones = ortolan::Tensor::copy(std::vector<int64_t>(length, 1), {1, length});
   std::vector<ortolan::Input> inputs;
-  for (const ortolan::Port& port : model.inputs()) inputs.push_back({port.name, ones});
+  for (const ortolan::Port& port : model.inputs()) inputs.emplace_back(port.name, ones);
   const Stopwatch stopwatch;
   model.run(inputs);
   return stopwatch.seconds();

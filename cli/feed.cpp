@@ -94,7 +94,7 @@ Feed::Feed(const Arguments& arguments, const Model& model, const Api& api) {
 std::vector<Input> Feed::inputs() const {
   std::vector<Input> inputs;
   inputs.reserve(names_.size());
-  for (size_t i = 0; i < names_.size(); ++i) inputs.push_back({names_[i], tensors_[i]});
+  for (size_t i = 0; i < names_.size(); ++i) inputs.emplace_back(names_[i], tensors_[i]);
   return inputs;
 }
 

@@ -40,7 +40,7 @@ class Outputs {
 
   size_t tensor_at(const auto& key) const {
     const size_t index = checked(key);
-    if (tensors_[index].type() == Type())
+    if (tensors_[index].type() == Type::Undefined)
       throw TypeError("the output " + detail::quoted(names_[index]) + " is not a tensor; use value()");
     return index;
   }

@@ -14,7 +14,8 @@ namespace ortolan {
 
 // Numbered as in the C ABI.
 enum class Type {
-  Float32 = 1,
+  Undefined,
+  Float32,
   Uint8,
   Int8,
   Uint16,
@@ -133,7 +134,7 @@ class Tensor : public Value {
 
   // Takes over a raw value.
   explicit Tensor(OrtValue* value, const Api& api = {}) : Tensor({value, api->ReleaseValue}, api) {
-    if (type_ == Type()) throw TypeError("the value is not a tensor");
+    if (type_ == Type::Undefined) throw TypeError("the value is not a tensor");
   }
 
   Type type() const noexcept { return type_; }
@@ -213,7 +214,7 @@ class Tensor : public Value {
                   api);
   }
 
-  Type type_ = {};
+  Type type_ = Type::Undefined;
   Shape shape_;
   size_t size_ = 0;
   void* data_ = nullptr;

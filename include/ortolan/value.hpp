@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <iterator>
 #include <ranges>
 #include <vector>
 
@@ -17,7 +19,7 @@ class Value {
   template <std::ranges::range Range>
   static Value sequence(const Range& items, const Api& api = {}) {
     std::vector<const OrtValue*> handles;
-    for (const Value& item : items) handles.push_back(item.raw());
+    std::ranges::transform(items, std::back_inserter(handles), [](const Value& item) { return item.raw(); });
     return Value(api.get<OrtValue*>(&OrtApi::CreateValue, handles.data(), handles.size(), ONNX_TYPE_SEQUENCE), api);
   }
 

@@ -51,7 +51,7 @@ void run_bound(OrtSession& session, const OrtRunOptions* options, const OrtIoBin
 // A block from a caller's allocator that goes back there unless it is released.
 template <class T>
 auto block_for_caller(OrtAllocator& allocator, size_t count) {
-  const auto free = [&allocator](T* block) { allocator.Free(&allocator, block); };
+  const auto free = [&allocator](T* block) { allocator.Free(&allocator, static_cast<void*>(block)); };
   return std::unique_ptr<T, decltype(free)>(
       count == 0 ? nullptr : static_cast<T*>(allocate_for_caller(allocator, count * sizeof(T))), free);
 }
@@ -69,6 +69,7 @@ void output_names(const OrtIoBinding& binding, OrtAllocator& allocator, char*& t
 // An output that has not been computed yet is an optional without a value.
 void output_values(const OrtIoBinding& binding, OrtAllocator& allocator, OrtValue**& values, size_t& count) {
   std::vector<std::unique_ptr<OrtValue>> made;
+  made.reserve(binding.outputs.size());
   for (const Bound& output : binding.outputs)
     made.push_back(std::make_unique<OrtValue>(output.value.value_or(OrtValue{Container::none()})));
   values = block_for_caller<OrtValue*>(allocator, made.size()).release();

@@ -71,7 +71,7 @@ class Graph {
   };
 
   Graph() = default;
-  Graph(Graph&&) = default;
+  Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): a deque allocates when it is moved
   Graph& operator=(Graph&&) = default;
   ~Graph() = default;
   // The copy shares operators and the constants' memory.
