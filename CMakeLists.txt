@@ -26,6 +26,10 @@ include(cmake/Releases.cmake)
 
 # Without contraction, the compiler cannot make a result depend on how a loop was inlined.
 add_compile_options(-Wall -Wextra -ffp-contract=off -ffunction-sections -fdata-sections)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # GCC would clear small structures with `rep stos`, whose start-up alone is a third of a tiny model's run.
+  add_compile_options(-mstringop-strategy=libcall)
+endif()
 if(ORTOLAN_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

@@ -5,7 +5,7 @@ target_include_directories(ortolan_engine PUBLIC .)
 target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::protozero headers::flatbuffers headers::json headers::kissfft
                       ortolan_re2 ${ORTOLAN_UTF8PROC} ${CMAKE_DL_LIBS})
 
-# The kernels are compiled once for each instruction set.
+# The kernels are compiled once for each instruction set, and the integer products once more for each extension of theirs.
 file(GLOB simd_sources CONFIGURE_DEPENDS kernels/simd/*.cpp)
 function(ortolan_kernels target name lanes)
   add_library(ortolan_${target} OBJECT ${simd_sources})
@@ -19,10 +19,15 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   ortolan_kernels(baseline neon 4 -march=armv8-a)
+  set(simd_sources kernels/simd/dots.cpp)
+  ortolan_kernels(neon_dot neon_dot 4 -march=armv8.2-a+dotprod)
 else()
   ortolan_kernels(baseline portable 4 -march=x86-64)
   ortolan_kernels(avx2 avx2 8 -march=haswell)
   ortolan_kernels(avx512 avx512 16 -march=skylake-avx512)
+  set(simd_sources kernels/simd/dots.cpp)
+  ortolan_kernels(avx2_vnni avx2_vnni 8 -march=haswell -mavxvnni)
+  ortolan_kernels(avx512_vnni avx512_vnni 16 -march=skylake-avx512 -mavx512vnni)
 endif()
 
 file(GLOB capi_sources CONFIGURE_DEPENDS handles/*.cpp providers/*.cpp capi/*.cpp)

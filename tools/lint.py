@@ -61,7 +61,8 @@ def clang_tidy() -> bool:
         return result.returncode == 0
 
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
-        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+        for_clang = json.dumps(list(commands.values())).replace(" -mstringop-strategy=libcall", "")
+        Path(database, "compile_commands.json").write_text(for_clang)
         results = list(pool.map(check, commands.values()))
     return all(results)
 

@@ -11,7 +11,10 @@
 #include "base/text.h"
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <xmmintrin.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace ortolan::engine {
@@ -28,6 +31,15 @@ bool cpu_has_avx512() {
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
 }
 
+bool cpu_has_avx_vnni() {
+  constexpr unsigned kAvxVnni = 1 << 4;
+  unsigned features[4] = {};
+  return cpu_has_avx2() && __get_cpuid_count(7, 1, features, features + 1, features + 2, features + 3) &&
+         (features[0] & kAvxVnni) != 0;
+}
+
+bool cpu_has_avx512_vnni() { return cpu_has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+
 void cpu_relax() { _mm_pause(); }
 
 FloatMode::FloatMode(Denormals denormals) : saved_(_mm_getcsr()) {
@@ -43,6 +55,8 @@ FloatMode::~FloatMode() {
 }
 
 #elif defined(__aarch64__)
+
+bool cpu_has_dot_products() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
 
 bool cpu_has_avx2() { return false; }
 bool cpu_has_avx512() { return false; }

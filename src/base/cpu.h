@@ -5,7 +5,11 @@
 namespace ortolan::engine {
 
 bool cpu_has_avx2();
+bool cpu_has_avx_vnni();
 bool cpu_has_avx512();
+bool cpu_has_avx512_vnni();
+// On AArch64.
+bool cpu_has_dot_products();
 
 struct CpuVendor {
   const char* name;

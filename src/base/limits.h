@@ -17,7 +17,7 @@ inline constexpr int64_t kWindowAttribute = int64_t{1} << 24;
 // Graphs within attributes, calls within functions, and types within types.
 inline constexpr int kNesting = 64;
 
-// Constant folding leaves a node alone if its result outgrows its inputs by more than this.
+// Constant folding leaves a node alone if its result outgrows four times its inputs by more than this.
 inline constexpr int64_t kFoldingGrowthBytes = int64_t{4} << 20;
 
 // The nodes of a model once its functions are expanded.

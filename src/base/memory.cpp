@@ -21,9 +21,11 @@ constexpr size_t kPage = size_t{64} << 10;  // a multiple of every base page siz
 #ifdef __SANITIZE_ADDRESS__
 constexpr size_t kSmallestMapping = size_t{1} << 30;
 constexpr size_t kSmallestRecycled = kSmallestMapping;
+constexpr size_t kLargestJoined = 0;
 #else
 constexpr size_t kSmallestMapping = kHugePage / 2;
 constexpr size_t kSmallestRecycled = size_t{64} << 10;
+constexpr size_t kLargestJoined = size_t{4} << 10;
 #endif
 
 constexpr size_t align(size_t value, size_t multiple) { return (value + multiple - 1) & ~(multiple - 1); }
@@ -32,15 +34,16 @@ constexpr size_t align(size_t value, size_t multiple) { return (value + multiple
   fail(ErrorCode::Failed, "out of memory: cannot allocate {} bytes", bytes);
 }
 
-Memory map_huge_pages(size_t bytes) {
-  const size_t length = align(bytes, kPage) + kHugePage;
-  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+void* map_huge_pages(size_t bytes) {
+  const size_t length = align(bytes, kPage);
+  auto* mapping = static_cast<std::byte*>(
+      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (mapping == MAP_FAILED) out_of_memory(bytes);
-  void* start = mapping;
-  size_t space = length;
-  std::align(kHugePage, bytes, start, space);
-  madvise(start, align(bytes, kPage), MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(start), [mapping, length](std::byte*) { munmap(mapping, length); }};
+  const size_t gap = -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
+  if (gap > 0) munmap(mapping, gap);
+  munmap(mapping + gap + length, kHugePage - gap);
+  madvise(mapping + gap, length, MADV_HUGEPAGE);
+  return mapping + gap;
 }
 
 class Pool {
@@ -82,14 +85,33 @@ class Pool {
 
 }  // namespace
 
-Memory allocate(size_t bytes) {
+void* allocate_bytes(size_t bytes) {
   if (bytes >= kSmallestMapping) return map_huge_pages(bytes);
   void* block = nullptr;
   if (posix_memalign(&block, kAlignment, std::max<size_t>(bytes, 1)) != 0) out_of_memory(bytes);
-  return {static_cast<std::byte*>(block), std::free};
+  return block;
+}
+
+void free_bytes(void* start, size_t bytes) noexcept {
+  if (bytes >= kSmallestMapping) {
+    munmap(start, align(bytes, kPage));
+  } else {
+    std::free(start);
+  }
+}
+
+Memory allocate(size_t bytes) {
+  return {static_cast<std::byte*>(allocate_bytes(bytes)), [bytes](std::byte* start) { free_bytes(start, bytes); }};
 }
 
 Memory allocate_recycled(size_t bytes) {
+  if (bytes < kLargestJoined) {
+    // One plain allocation for the bytes and their count of owners is several times as fast.
+    size_t space = bytes + kAlignment;
+    auto block = std::make_shared_for_overwrite<std::byte[]>(space);
+    void* start = block.get();
+    return {std::move(block), static_cast<std::byte*>(std::align(kAlignment, bytes, start, space))};
+  }
   if (bytes < kSmallestRecycled || bytes > Pool::kCapacity) return allocate(bytes);
   // Eight sizes per doubling, so that an output that grows a little on each run still finds its block.
   bytes = align(bytes, std::bit_floor(bytes) / 8);

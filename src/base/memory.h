@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 namespace ortolan::engine {
 
@@ -24,6 +25,23 @@ Memory allocate(size_t bytes);
 // Like `allocate`, but a bounded pool recycles large blocks: fresh pages for an output can cost more than its
 // arithmetic.
 Memory allocate_recycled(size_t bytes);
+
+// The same memory as `allocate` gives, without an owner.
+void* allocate_bytes(size_t bytes);
+void free_bytes(void* start, size_t bytes) noexcept;
+
+template <class T>
+struct LargeAllocator {
+  using value_type = T;
+
+  T* allocate(size_t count) { return static_cast<T*>(allocate_bytes(count * sizeof(T))); }
+  void deallocate(T* start, size_t count) noexcept { free_bytes(start, count * sizeof(T)); }
+  bool operator==(const LargeAllocator&) const = default;
+};
+
+// For tables that are read at random, where small pages would miss the TLB on most reads.
+template <class T>
+using LargeVector = std::vector<T, LargeAllocator<T>>;
 
 // A block that is reused from run to run, and replaced when it is too small.
 class GrowingBlock {

@@ -86,7 +86,10 @@ class SmallVector {
     pop_back();
   }
 
-  friend bool operator==(const SmallVector& a, const SmallVector& b) { return std::ranges::equal(a, b); }
+  friend bool operator==(const SmallVector& a, const SmallVector& b) {
+    // With a predicate it stays inline. A call to memcmp would take longer than the comparison.
+    return std::ranges::equal(a, b, [](const T& x, const T& y) { return x == y; });
+  }
 
  private:
   template <class It>

@@ -96,12 +96,12 @@ void Team::for_each(int64_t chunks, Work work) {
 }
 
 int64_t Team::chunks_for(int64_t most, double cycles) const {
-  // Below the smallest, handing work over costs more than it saves. Above the largest, the last chunk keeps others
-  // waiting.
-  constexpr double kSmallest = 8'000;
-  constexpr double kLargest = 250'000;
+  // Smaller chunks are worth it only to give each member one. With larger ones, the last keeps others waiting.
+  constexpr double kSmall = 8'000;
+  constexpr double kLarge = 250'000;
   if (size() == 1) return 1;
-  const double wanted = std::min(cycles / kSmallest, std::max(cycles / kLargest, 6.0 * size()));
+  const double fewest = std::min<double>(2 * cycles / kSmallestShared, size());
+  const double wanted = std::clamp(cycles / kSmall, fewest, std::max(cycles / kLarge, 6.0 * size()));
   const auto chunks = static_cast<int64_t>(std::clamp(wanted, 1.0, 1e6));
   return std::min(most, chunks > size() ? chunks / size() * size() : chunks);
 }

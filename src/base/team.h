@@ -51,7 +51,8 @@ class Team {
   // Cuts `count` items of about `cycles_each` into chunks worth sharing. A small job stays on the caller's thread.
   template <class F>
   void for_ranges(int64_t count, int64_t cycles_each, const F& work) {
-    const int64_t chunks = chunks_for(count, static_cast<double>(count) * static_cast<double>(cycles_each));
+    const double cycles = static_cast<double>(count) * static_cast<double>(cycles_each);
+    const int64_t chunks = cycles < kSmallestShared ? 1 : chunks_for(count, cycles);
     if (chunks <= 1) return work(Range{0, count}, 0);
     for_each(chunks, [&](int64_t chunk, int member) { work(part_of(count, chunks, chunk), member); });
   }
@@ -72,6 +73,9 @@ class Team {
   };
 
  private:
+  // Below this many cycles, handing work over costs more than it saves.
+  static constexpr double kSmallestShared = 6'000;
+
   // A member's chunks as (begin, end). The owner takes from the front and others from the back, so that consecutive
   // steps leave the same rows with the same core.
   struct alignas(kAlignment) Share {

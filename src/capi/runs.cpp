@@ -71,7 +71,7 @@ void run(OrtSession& session, const OrtRunOptions* options, std::span<const char
          std::span<OrtValue*> outputs, bool applies_adapters) {
   Session& loaded = session.loaded();
   check(!outputs.empty(), "at least one output must be asked for");
-  SmallVector<const Tensor*, 16> given(loaded.all_inputs().size(), nullptr);
+  SmallVector<const Tensor*, 8> given(loaded.all_inputs().size(), nullptr);
   const auto place_of = [&](std::string_view name, size_t guess) -> const Tensor*& {
     const Tensor*& place = given[loaded.input_index(name, guess)];
     if (place != nullptr) fail(ErrorCode::InvalidArgument, "the input {} is given twice", quote(name));
@@ -91,7 +91,7 @@ void run(OrtSession& session, const OrtRunOptions* options, std::span<const char
   for (size_t i = 0; options && applies_adapters && i < options->adapters.size(); ++i) {
     for (const auto& [name, value] : *options->adapters[i].parameters) place_of(name, 0) = &value;
   }
-  SmallVector<size_t, 16> wanted;
+  SmallVector<size_t, 8> wanted;
   for (size_t i = 0; i < outputs.size(); ++i)
     wanted.push_back(loaded.output_index(name_at(output_names, i, "output"), i));
 

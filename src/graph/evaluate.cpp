@@ -33,7 +33,7 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team) {
   int64_t budget = limits::kFoldingGrowthBytes;
   for (size_t i = 0; i < inputs.size(); ++i) {
     input_ports.push_back(node.inputs[i] ? &(inputs[i] = *node.inputs[i]->constant) : nullptr);
-    if (node.inputs[i]) budget += 2 * inputs[i].distinct_count() * element_size(inputs[i].type);
+    if (node.inputs[i]) budget += 4 * inputs[i].distinct_count() * element_size(inputs[i].type);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!adopt_shape(node.outputs[i]->fact, outputs[i])) return std::nullopt;

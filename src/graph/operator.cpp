@@ -113,11 +113,6 @@ double Execution::number(size_t input) const {
   return value;
 }
 
-void Execution::check_not_stopped() const {
-  check(!stop || !stop->load(std::memory_order_relaxed), ErrorCode::Failed,
-        "the run was stopped, because its terminate flag is set");
-}
-
 void Operator::infer_types(Inference& node) const {
   for (Fact* output : node.outputs) output->type = node.in(0).type;
 }

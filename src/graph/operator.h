@@ -76,6 +76,12 @@ struct Arrangement : Ports<Tensor> {
   void view(Strides strides, int64_t offset = 0);
 };
 
+// Room for what an operator works out from its ports' shapes and strides. It is emptied when those may have changed.
+struct Memo {
+  alignas(8) std::byte bytes[248];
+  bool is_filled = false;
+};
+
 // One run of one operator.
 struct Execution : Ports<Tensor> {
   Team& team;
@@ -84,9 +90,22 @@ struct Execution : Ports<Tensor> {
   const std::atomic<bool>* stop = nullptr;
   const Logger* logger = nullptr;
 
+  Memo* memo = nullptr;
+
   // For the profile: the floating-point operations performed, and how.
   double operations = 0;
   std::string_view method = {};
+
+  // What `make` gave when it was last called for these shapes and strides. It must not depend on addresses or values.
+  template <class Make>
+  auto remembered(const Make& make) const {
+    using T = decltype(make());
+    static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= sizeof(Memo::bytes));
+    if (memo == nullptr) return make();
+    if (!memo->is_filled) new (memo->bytes) T(make());
+    memo->is_filled = true;
+    return *std::launder(reinterpret_cast<T*>(memo->bytes));
+  }
 
   // For an AllocatingOperator.
   Tensor& allocate_output(size_t output, const Shape& shape) const;
@@ -95,7 +114,10 @@ struct Execution : Ports<Tensor> {
   int64_t integer(size_t input) const;
   double number(size_t input) const;
 
-  void check_not_stopped() const;
+  void check_not_stopped() const {
+    if (stop && stop->load(std::memory_order_relaxed))
+      fail(ErrorCode::Failed, "the run was stopped, because its terminate flag is set");
+  }
 };
 
 // A constant input in the form that a kernel reads. Packings of one constant with the same `form` are shared.

@@ -52,20 +52,27 @@ void copy_value(const Tensor& from, const Tensor& to) {
   }
 }
 
-Results::Results(std::span<OrtValue*> values) : values_(values), tensors_(values.size()) {
+// It delegates so that the destructor runs if it fails.
+Results::Results(std::span<OrtValue*> values) : Results() {
+  values_ = values;
+  own_.resize(values.size(), nullptr);
   for (size_t i = 0; i < values.size(); ++i) {
-    ports_.push_back(&tensors_[i]);
+    ports_.push_back(&(own_[i] = new OrtValue)->tensor);
     if (values[i] == nullptr) continue;
     // A run cannot write the other kinds in place.
     const Tensor& given = reachable(*values[i]);
     if (given.type != ElementType::String && given.type != ElementType::Container && !is_bit_packed(given.type))
-      tensors_[i] = given;
+      *ports_[i] = given;
   }
+}
+
+Results::~Results() {
+  for (const OrtValue* value : own_) delete value;
 }
 
 void Results::deliver(std::span<const char* const> names) {
   for (size_t i = 0; i < values_.size(); ++i) {
-    Tensor& result = tensors_[i];
+    Tensor& result = *ports_[i];
     if (is_bit_packed(result.type)) result = pack_bits(result);
     if (values_[i] == nullptr || values_[i]->tensor.data == result.data) continue;
     Tensor& given = values_[i]->tensor;
@@ -78,14 +85,9 @@ void Results::deliver(std::span<const char* const> names) {
       copy_value(result, given);
     }
   }
-  SmallVector<OrtValue*, 16> made(values_.size(), nullptr);
-  try {
-    for (size_t i = 0; i < made.size(); ++i) made[i] = values_[i] ? nullptr : new OrtValue{std::move(tensors_[i])};
-  } catch (...) {
-    for (const OrtValue* value : made) delete value;
-    throw;
+  for (size_t i = 0; i < values_.size(); ++i) {
+    if (values_[i] == nullptr) std::swap(values_[i], own_[i]);
   }
-  for (size_t i = 0; i < made.size(); ++i) values_[i] = made[i] ? made[i] : values_[i];
 }
 
 }  // namespace ortolan::engine

@@ -47,6 +47,9 @@ void copy_value(const Tensor& from, const Tensor& to);
 class Results {
  public:
   explicit Results(std::span<OrtValue*> values);
+  ~Results();
+  Results(const Results&) = delete;
+  Results& operator=(const Results&) = delete;
 
   std::span<Tensor* const> ports() const { return ports_; }
 
@@ -54,9 +57,11 @@ class Results {
   void deliver(std::span<const char* const> names);
 
  private:
+  Results() = default;
+
   std::span<OrtValue*> values_;
-  std::vector<Tensor> tensors_;
-  SmallVector<Tensor*, 16> ports_;
+  SmallVector<OrtValue*, 4> own_;  // one for each output, until it is handed over
+  SmallVector<Tensor*, 4> ports_;
 };
 
 }  // namespace ortolan::engine

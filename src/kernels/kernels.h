@@ -53,18 +53,6 @@ struct Product {
   const float* zeros = nullptr;
 };
 
-// c = a * b, wrapping around, for one panel of up to 2 * lanes columns. Strides count elements.
-struct IntegerProduct {
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-  const int16_t* a;
-  int64_t a_stride;
-  const int16_t* b;  // [depth / 2, rounded up][2 * lanes][2], padded with zeros
-  int32_t* c;
-  int64_t c_stride;
-};
-
 enum class Storage { Float16, BFloat16, Int8, Uint8, Int16, Int32 };
 
 // One row of a sliding window over channels-last pixels. Column j, counted from the first tap of the first output
@@ -114,13 +102,55 @@ struct Moments {
   double variance;
 };
 
+// See quantized.h and trees.h.
+struct ByteCode;
+struct IntegerProduct;
+struct LeftRows;
+struct NarrowProduct;
+struct NarrowWeights;
+struct PreparedRows;
+struct Rescaling;
+struct RoundedRows;
+struct TreeStep;
+
+// Some processors of one instruction set have dot products of bytes, and others do not.
+struct DotKernels {
+  bool is_left_signed;
+
+  PreparedRows (*prepare_rows)(const LeftRows&);
+  void (*multiply_integers)(const IntegerProduct&);
+  void (*multiply_rounded)(const NarrowProduct&);
+};
+
 struct Kernels {
   const char* name;
   int lanes;        // floats per vector
   int panel_width;  // columns per packed panel
 
   void (*multiply)(const Product&);
-  void (*multiply_integers)(const IntegerProduct&);
+  // For one row and one tap. It adds in another order than `multiply`.
+  void (*multiply_row)(const Product&);
+  // out[i] = x . rows[i], and out = the sum of weights[i] * rows[i].
+  void (*dot_rows)(const float* x, const float* rows, int64_t stride, int64_t count, int64_t depth, float* out);
+  void (*weigh_rows)(const float* weights, const float* rows, int64_t stride, int64_t count, int64_t width, float* out);
+
+  const DotKernels* dots;
+  void (*rescale)(const Rescaling&);
+  // It divides by the scale, rounds to even and saturates.
+  void (*quantize)(const float* x, int64_t count, const ByteCode&, uint8_t* out);
+  void (*dequantize)(const uint8_t* x, int64_t count, const ByteCode&, float* out);
+  // Widens range[0] to range[1] to take in x. A NaN makes both NaN.
+  void (*widen_range)(const float* x, int64_t count, float* range);
+
+  void (*multiply_narrow)(const NarrowProduct&);
+  // Writes the floats of one strip, a row of `lanes` at a time.
+  void (*widen_strip)(const NarrowWeights&, int64_t strip, float* out, int64_t stride);
+  void (*round_row)(const NarrowWeights&, const float* x, const RoundedRows& out);
+
+  // ranks[i] = the number of the table's thresholds below keys[i * stride], less 128.
+  void (*rank_keys)(const int32_t* keys, int64_t stride, int64_t count, const int32_t* table, int8_t* ranks);
+  // All rows start in state 0. Ranks and states have room for kScannedRows.
+  void (*scan_tree)(const TreeStep* steps, int64_t count, const int8_t* ranks, int64_t rows, uint8_t* states);
 
   // Floats round to nearest. Integers truncate to int32, where anything out of range is the lowest value, and then
   // wrap.

@@ -10,7 +10,15 @@
 namespace ortolan::engine {
 
 // Infers shapes afresh. Folds constants and shape arithmetic, and removes repeated nodes and those that change nothing.
-void simplify(Graph& graph, Team& team);
+// With `spares_weights`, it leaves the nodes that widen a weight.
+void simplify(Graph& graph, Team& team, bool spares_weights = false);
+
+// Whether the node turns a constant matrix or filter of bytes or 16-bit floats into float32.
+bool widens_a_weight(const Node& node);
+// Gives products and convolutions such weights as they are, and quantized activations too.
+void keep_weights_narrow(Graph& graph);
+// Moves the scaling, bias, residual and requantization after an integer contraction into it.
+void fuse_quantized(Graph& graph);
 
 // Moves per-channel arithmetic after a convolution, and zero padding before one, into the convolution.
 void fold_into_convolutions(Graph& graph, Team& team);

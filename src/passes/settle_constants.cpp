@@ -124,8 +124,8 @@ void settle_constants(Graph& graph, Team& team, SettledWeights& settled, SharedW
     return done != settled.end();
   });
   // One block, on huge pages. Packed weights follow each other in order of use, so prefetching runs on from one into
-  // the next.
-  std::ranges::stable_partition(moves, [](const Move& move) { return move.pack != nullptr; });
+  // the next. The others lie by type, so that the scales of neighbouring products touch, and their zero points too.
+  std::ranges::stable_sort(moves, {}, [](const Move& move) { return move.pack ? ElementType::Undefined : move.source.type; });
   std::vector<Move*> own;
   if (shared) {
     team.for_each(std::ssize(moves), [&](int64_t i, int) {

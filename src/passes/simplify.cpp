@@ -8,7 +8,8 @@ namespace {
 
 class Simplifier {
  public:
-  Simplifier(Graph& graph, Team& team) : graph_(graph), team_(team) {}
+  Simplifier(Graph& graph, Team& team, bool spares_weights)
+      : graph_(graph), team_(team), spares_weights_(spares_weights) {}
 
   void visit(Node& node) {
     graph_.infer(node);
@@ -42,6 +43,7 @@ class Simplifier {
   bool fold_constants(Node& node) {
     if (!std::ranges::all_of(node.inputs, [](const Value* input) { return input == nullptr || input->constant; }))
       return false;
+    if (spares_weights_ && widens_a_weight(node)) return false;
     std::optional<std::vector<Tensor>> results;
     try {
       results = evaluate(node, team_);
@@ -84,14 +86,15 @@ class Simplifier {
 
   Graph& graph_;
   Team& team_;
+  bool spares_weights_;
   std::unordered_map<std::string, Value*> shape_values_;
   std::unordered_map<std::string, Node*> seen_;
 };
 
 }  // namespace
 
-void simplify(Graph& graph, Team& team) {
-  Simplifier simplifier(graph, team);
+void simplify(Graph& graph, Team& team, bool spares_weights) {
+  Simplifier simplifier(graph, team, spares_weights);
   for (Node* node : graph.nodes()) {
     if (!node->is_erased()) simplifier.visit(*node);
   }

@@ -5,13 +5,6 @@
 #include "tensor/copy.h"
 
 namespace ortolan::engine {
-namespace {
-
-bool overlap(const Tensor& a, const Tensor& b) {
-  return std::less<>()(a.data, b.data + b.bytes()) && std::less<>()(b.data, a.data + a.bytes());
-}
-
-}  // namespace
 
 class Executor::Workspace {
  public:
@@ -28,7 +21,7 @@ class Executor::Workspace {
       }
     }
     Execution{{}, executor_.team_, scratch_, request.stop}.check_not_stopped();
-    results_.resize(request.wanted.size());
+    results_.resize(request.wanted.size(), nullptr);
     const auto output_memory = [&](size_t wanted, const Tensor& like) {
       return make_result(request, wanted, like).data;
     };
@@ -41,33 +34,62 @@ class Executor::Workspace {
 
   void release() {
     results_.clear();
+    stand_ins_.clear();
+    extents_.clear();
     plan_.release_step_memory();
     scratch_.end_run();
   }
 
  private:
-  // The caller's tensor, unless writing there early could change an input or another output.
-  Tensor& make_result(const RunRequest& request, size_t wanted, const Tensor& like) {
-    Tensor& result = results_[wanted] = {like.type, like.shape, dense_strides(like.shape)};
-    const Tensor& given = *request.outputs[wanted];
-    if (request.is_nested) {
-      if (given.owner.use_count() == 1 && given.shape == like.shape && like.type != ElementType::String)
-        return result = given;
-    } else if (given.type != ElementType::Undefined) {
-      if (given.type != like.type || given.shape != like.shape) {
-        fail(ErrorCode::InvalidArgument, "the output {} is {} {}, but the tensor given for it is {} {}",
-             quote(executor_.names_.outputs[request.wanted[wanted]]), like.type, like.shape, given.type, given.shape);
-      }
-      const auto clashes = [&](const Tensor* other) {
-        return other && other != &given && other->type != ElementType::Undefined && overlap(*other, given);
-      };
-      result.data = given.data;
-      if (std::ranges::none_of(request.outputs, clashes) && std::ranges::none_of(request.inputs, clashes))
-        return result;
+  // An output may share its memory with one input alone, which it then updates. That is how a cache stays in place.
+  bool is_safe_to_write(const RunRequest& request, size_t wanted) {
+    const auto extent_of = [](const Tensor* tensor) {
+      const bool is_given = tensor && tensor->type != ElementType::Undefined;
+      const auto start = is_given ? reinterpret_cast<int64_t>(tensor->data) : 0;
+      return Range{start, start + (is_given ? tensor->bytes() : 0)};
+    };
+    if (extents_.empty()) {
+      std::ranges::transform(request.inputs, std::back_inserter(extents_), extent_of);
+      std::ranges::transform(request.outputs, std::back_inserter(extents_), extent_of);
     }
-    result.owner =
-        scratch_.allocator ? scratch_.allocator->allocate(result.bytes()) : allocate_recycled(result.bytes());
-    result.data = result.owner.get();
+    const Range own = extents_[request.inputs.size() + wanted];
+    const std::optional<size_t> input = plan_.replaceable_input(wanted);
+    const bool replaces = input && extents_[*input].begin == own.begin && extents_[*input].end == own.end;
+    return std::ranges::count_if(extents_, [own](Range other) {
+             return other.begin < own.end && own.begin < other.end;
+           }) <= (replaces ? 2 : 1);
+  }
+
+  // An output that the caller has given memory for keeps it, so its result gets another tensor.
+  Tensor& claim_result(const RunRequest& request, size_t wanted) {
+    Tensor* result = request.outputs[wanted];
+    if (!request.is_nested && result->type != ElementType::Undefined) {
+      stand_ins_.resize(results_.size());
+      result = &stand_ins_[wanted];
+    }
+    return *(results_[wanted] = result);
+  }
+
+  // It lies in the caller's memory, unless writing there early could change an input or another output.
+  Tensor& make_result(const RunRequest& request, size_t wanted, const Tensor& like) {
+    const Tensor& given = *request.outputs[wanted];
+    Tensor& result = claim_result(request, wanted);
+    if (request.is_nested && given.owner.use_count() == 1 && given.shape == like.shape &&
+        like.type != ElementType::String)
+      return result;
+    if (&result != &given && (given.type != like.type || given.shape != like.shape)) {
+      fail(ErrorCode::InvalidArgument, "the output {} is {} {}, but the tensor given for it is {} {}",
+           quote(executor_.names_.outputs[request.wanted[wanted]]), like.type, like.shape, given.type, given.shape);
+    }
+    if (&result != &given && is_safe_to_write(request, wanted)) {
+      result.data = given.data;
+    } else {
+      result.owner = scratch_.allocator ? scratch_.allocator->allocate(like.bytes()) : allocate_recycled(like.bytes());
+      result.data = result.owner.get();
+    }
+    result.type = like.type;
+    result.shape = like.shape;
+    result.strides = dense_strides(like.shape);
     return result;
   }
 
@@ -77,9 +99,9 @@ class Executor::Workspace {
     const bool is_ours_to_give = plan_.is_allocated_by_its_step(wanted) && computed.owner.use_count() == 1 &&
                                  (request.is_nested || request.outputs[wanted]->type == ElementType::Undefined);
     if (computed.type == ElementType::Container) {
-      results_[wanted] = dense_copy(computed, executor_.team_);
+      claim_result(request, wanted) = dense_copy(computed, executor_.team_);
     } else if (is_ours_to_give && !Plan::is_worth_keeping(computed)) {
-      results_[wanted] = computed;
+      claim_result(request, wanted) = computed;
     } else {
       copy(computed, make_result(request, wanted, computed), executor_.team_);
     }
@@ -87,35 +109,28 @@ class Executor::Workspace {
 
   void deliver(const RunRequest& request) {
     for (size_t i = 0; i < results_.size(); ++i) {
-      if (results_[i].type == ElementType::Undefined) fetch_result(request, i);
+      if (results_[i] == nullptr) fetch_result(request, i);
     }
     // Only now, because one output may be a view of another.
-    for (Tensor& result : results_) {
+    for (size_t i = 0; i < results_.size(); ++i) {
+      Tensor& result = *results_[i];
       if (result.type == ElementType::String) result = dense_copy(result, executor_.team_);
       if (result.type == ElementType::Container && result.data && !request.is_nested) result.as<Container>()->seal();
-    }
-    for (size_t i = 0; i < results_.size(); ++i) {
-      Tensor& output = *request.outputs[i];
-      if (output.type == ElementType::Undefined || request.is_nested) {
-        output = std::move(results_[i]);
-      } else if (output.data != results_[i].data) {
-        copy(results_[i], output, executor_.team_);
-      }
+      if (result.data != request.outputs[i]->data) copy(result, *request.outputs[i], executor_.team_);
     }
   }
 
   void perform(const Plan::Action& action, const RunRequest& request) {
-    Execution execution{plan_.ports(action), executor_.team_, scratch_, request.stop, request.logger};
+    Execution execution{plan_.ports(action), executor_.team_, scratch_, request.stop, request.logger, action.memo};
     if (action.kind == Plan::Action::kStoreElements) return store_elements(*action.fact->elements, execution.out());
     execution.check_not_stopped();
-    const Program::Step& step = executor_.program_.steps[action.step];
     const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
       scratch_.next_step();
       action.kind == Plan::Action::kCopy ? copy(execution.in(0), execution.out(), execution.team)
-                                         : step.op->run(execution);
+                                         : action.op->run(execution);
     } catch (const Error& error) {
-      throw error.within(describe(step.origins, *step.op));
+      throw error.within(describe(executor_.program_.steps[action.step].origins, *action.op));
     }
     if (request.profile) record(action, execution, start, *request.profile);
   }
@@ -145,7 +160,9 @@ class Executor::Workspace {
   const Executor& executor_;
   Plan plan_;
   Scratch scratch_;
-  std::vector<Tensor> results_;
+  std::vector<Tensor*> results_;  // null until there is memory for one
+  std::vector<Tensor> stand_ins_;
+  std::vector<Range> extents_;  // the addresses of the inputs, and then of the given outputs
 };
 
 Executor::Executor(const Graph& graph, Names names, Team& team, std::shared_ptr<Allocator> allocator)

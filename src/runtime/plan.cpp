@@ -19,7 +19,7 @@ bool has_bytes(const Tensor& tensor, std::span<const std::byte> bytes) {
 }  // namespace
 
 Plan::Plan(const Program& program, Allocator* allocator)
-    : program_(program), allocator_(allocator), slots_(program.slot_types.size()) {
+    : program_(program), allocator_(allocator), slots_(program.slot_types.size()), decisions_(program.steps.size()) {
   for (size_t i = 0; i < slots_.size(); ++i) slots_[i].fact.type = program.slot_types[i];
   for (const Program::Constant& constant : program.constants) {
     Slot& slot = slots_[constant.slot];
@@ -72,14 +72,17 @@ std::optional<size_t> Plan::start(std::span<const Tensor* const> inputs, std::sp
   planned_parts_ = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Slot& slot = slots_[i];
-    slot.fact = {.type = slot.fact.type};
+    if (inputs[i] == nullptr) slot.fact.shape.reset();
     if (inputs[i] == nullptr && is_slot_needed_[i]) return i;
     if (inputs[i] == nullptr) continue;
-    slot.tensor = inputs[i]->view(inputs[i]->shape, inputs[i]->strides);
-    slot.fact.shape.emplace(slot.tensor.shape.begin(), slot.tensor.shape.end());
+    if (!slot.fact.shape || slot.tensor.shape != inputs[i]->shape || slot.tensor.strides != inputs[i]->strides) {
+      slot.changed_at = ++clock_;
+      slot.fact.shape.emplace(inputs[i]->shape.begin(), inputs[i]->shape.end());
+      slot.tensor = inputs[i]->view(inputs[i]->shape, inputs[i]->strides);
+    }
     slot.buffer = static_cast<int>(buffers_.size());
     slot.copy = nullptr;
-    buffers_.push_back({Buffer::kInput, i, 0, 0, kForever});
+    buffers_.push_back({Buffer::kInput, i, 0, 0, slot.last_use});
     external_slots_.push_back(&slot);
   }
   set_mark(0, false);
@@ -157,6 +160,7 @@ bool Plan::adopt_allocated_shapes(const Program::Step& step) {
     buffers_[slot.buffer].address = slot.tensor.data;
     if (slot.fact.shape && std::ranges::equal(*slot.fact.shape, shape, [](const Dim& a, int64_t b) { return a == b; }))
       continue;
+    slot.changed_at = ++clock_;
     slot.fact.shape.emplace(shape.begin(), shape.end());
     is_same = false;
   }
@@ -182,27 +186,60 @@ void Plan::plan_part() {
   for (; next_step_ < program_.steps.size() && !has_allocation; ++next_step_) {
     if (!is_step_needed_[next_step_]) continue;
     const Program::Step& step = program_.steps[next_step_];
-    const size_t earlier_readings = readings_.size();
-    // Other steps must ask for themselves, or their part would not know what it rests on.
-    const auto hide_values = [&] {
-      for (size_t i = earlier_readings; i < readings_.size(); ++i) readings_[i].slot->fact.data = nullptr;
-    };
+    Decision& decision = decisions_[next_step_];
+    gather_slots(step);
+    const auto is_newer = [&](const Slot* slot) { return slot && slot->changed_at >= decision.made_at; };
     try {
-      if (!infer(step) && !step.op->allocates_outputs() && !read_asked_values(step)) {
-        hide_values();
-        readings_.resize(earlier_readings);
-        break;
+      if (decision.made_at == 0 || std::ranges::any_of(in_slots_, is_newer)) {
+        if (!decide(step, decision)) break;
+        has_allocation = step.op->allocates_outputs();
       }
-      has_allocation = step.op->allocates_outputs();
-      arrange(step);
+      add_step(step, decision);
     } catch (...) {
-      hide_values();
       rethrow_within(describe(step.origins, *step.op));
     }
-    hide_values();
   }
   place_buffers();
   set_mark(planned_parts_ + 1, has_allocation);
+}
+
+void Plan::gather_slots(const Program::Step& step) {
+  in_slots_.clear();
+  out_slots_.clear();
+  for (const int index : step.inputs) in_slots_.push_back(index == Program::kOmitted ? nullptr : &slots_[index]);
+  for (const int index : step.outputs) out_slots_.emplace_back(&slots_[index])->copy = nullptr;
+}
+
+// Returns false if this part must first run, to compute a value that the shape rule asks for.
+bool Plan::decide(const Program::Step& step, Decision& decision) {
+  // The first output is the one whose constancy is worth noticing.
+  Slot& first = *out_slots_[0];
+  const Shape old_shape = first.tensor.shape;
+  const Strides old_strides = first.tensor.strides;
+  const std::optional<Dims> old_elements = std::move(first.fact.elements);
+  const uint64_t old_time = std::exchange(decision.is_whole, false) ? first.changed_at : 0;
+  decision.made_at = 0;
+  if (decision.memo) decision.memo->is_filled = false;
+  for (Slot* slot : out_slots_) slot->changed_at = ++clock_;
+
+  const size_t earlier_readings = readings_.size();
+  {
+    // Other steps must ask for themselves, or their part would not know what it rests on.
+    const auto hide_values = [&](std::vector<Reading>* readings) {
+      for (const Reading& reading : std::span(*readings).subspan(earlier_readings)) reading.slot->fact.data = nullptr;
+    };
+    const std::unique_ptr<std::vector<Reading>, decltype(hide_values)> shown(&readings_, hide_values);
+    const bool can_go_on = infer(step) || step.op->allocates_outputs() || read_asked_values(step);
+    if (can_go_on && !gives_only_known_elements()) decision.layout = arrange(step);
+    decision.is_whole = can_go_on;
+  }
+  if (!decision.is_whole) readings_.resize(earlier_readings);
+  if (!decision.is_whole || step.op->allocates_outputs()) return decision.is_whole;
+  if (readings_.size() == earlier_readings) decision.made_at = ++clock_;
+  if (old_time > 0 && first.tensor.shape == old_shape && first.tensor.strides == old_strides &&
+      first.fact.elements == old_elements)
+    first.changed_at = old_time;
+  return true;
 }
 
 // Shows the shape rule the values that it asks for. Returns false if this part must first run to compute one.
@@ -220,17 +257,13 @@ bool Plan::read_asked_values(const Program::Step& step) {
 }
 
 bool Plan::infer(const Program::Step& step) {
-  in_slots_.clear();
   in_facts_.clear();
-  out_slots_.clear();
   out_facts_.clear();
-  for (const int index : step.inputs) {
-    Slot* slot = index == Program::kOmitted ? nullptr : &slots_[index];
-    in_slots_.push_back(slot);
+  for (const Slot* slot : in_slots_) {
     in_facts_.push_back(slot ? &slot->fact : nullptr);
     if (slot) slot->fact.was_asked = false;
   }
-  for (const int index : step.outputs) out_facts_.push_back(&out_slots_.emplace_back(&slots_[index])->fact);
+  for (Slot* slot : out_slots_) out_facts_.push_back(&slot->fact);
   Inference inference{{in_facts_, out_facts_}, no_assumptions_};
   apply_shape_rule(*step.op, inference);
   // A rule that asked in vain may give shapes all the same, but has not checked what `run` will read.
@@ -240,19 +273,15 @@ bool Plan::infer(const Program::Step& step) {
     knows_shapes = knows_shapes && !step.op->allocates_outputs() && adopt_shape(slot->fact, slot->tensor);
     if (slot->fact.elements && !std::ranges::all_of(*slot->fact.elements, &Dim::is_constant))
       slot->fact.elements.reset();
-    slot->copy = nullptr;
   }
   return knows_shapes;
 }
 
-void Plan::arrange(const Program::Step& step) {
-  if (std::ranges::all_of(out_slots_, [](const Slot* slot) { return slot->fact.elements.has_value(); })) {
-    for (Slot* slot : out_slots_) {
-      give_buffer(*slot);
-      add_action(Action::kStoreElements, {}, {&slot, 1});
-    }
-    return;
-  }
+bool Plan::gives_only_known_elements() const {
+  return std::ranges::all_of(out_slots_, [](const Slot* slot) { return slot->fact.elements.has_value(); });
+}
+
+Plan::Layout Plan::arrange(const Program::Step& step) {
   SmallVector<const Tensor*, 8> inputs;
   SmallVector<Tensor*, 4> outputs;
   for (const Slot* slot : in_slots_) inputs.push_back(slot ? &slot->tensor : nullptr);
@@ -260,8 +289,19 @@ void Plan::arrange(const Program::Step& step) {
   const Inference facts{{in_facts_, out_facts_}, no_assumptions_};
   Arrangement arrangement{{inputs, outputs}, facts};
   step.op->arrange(arrangement);
-  for (const Arrangement::Copy& layout : arrangement.copies)
-    in_slots_[layout.input] = &copy_of(*in_slots_[layout.input], layout);
+  return {std::move(arrangement.view_offsets), std::move(arrangement.copies), std::move(arrangement.overwritable)};
+}
+
+void Plan::add_step(const Program::Step& step, Decision& decision) {
+  if (gives_only_known_elements()) {
+    for (Slot* slot : out_slots_) {
+      give_buffer(*slot);
+      add_action(Action::kStoreElements, {}, {&slot, 1});
+    }
+    return;
+  }
+  const Layout& layout = decision.layout;
+  for (const Arrangement::Copy& copy : layout.copies) in_slots_[copy.input] = &copy_of(*in_slots_[copy.input], copy);
 
   if (step.op->allocates_outputs()) {
     for (Slot* slot : out_slots_) {
@@ -273,14 +313,18 @@ void Plan::arrange(const Program::Step& step) {
   }
   for (size_t i = 0; i < out_slots_.size(); ++i) {
     Slot& output = *out_slots_[i];
-    if (!arrangement.view_offsets.empty()) {
-      share_buffer(output, *in_slots_[0], arrangement.view_offsets[i] * element_size(output.tensor.type));
-    } else if (i > 0 || !overwrite_an_input(arrangement, output)) {
-      give_buffer(output);
+    if (!layout.view_offsets.empty()) {
+      share_buffer(output, *in_slots_[0], layout.view_offsets[i] * element_size(output.tensor.type));
+    } else {
+      i == 0 ? place_first_output(layout, output) : give_buffer(output);
     }
   }
-  const bool has_work = std::ranges::any_of(outputs, [](const Tensor* tensor) { return tensor->count() > 0; });
-  if (has_work && arrangement.view_offsets.empty()) add_action(Action::kRun, in_slots_, out_slots_);
+  if (!layout.view_offsets.empty() ||
+      std::ranges::all_of(out_slots_, [](const Slot* slot) { return slot->tensor.count() == 0; }))
+    return;
+  if (decision.memo == nullptr) decision.memo = std::make_unique<Memo>();
+  add_action(Action::kRun, in_slots_, out_slots_);
+  actions_.back().memo = decision.memo.get();
 }
 
 // Several users of one value often need the same layout, so the latest copy is kept for the next.
@@ -301,26 +345,33 @@ Plan::Slot& Plan::copy_of(Slot& source, const Arrangement::Copy& layout) {
   return *copy;
 }
 
-bool Plan::overwrite_an_input(const Arrangement& arrangement, Slot& output) {
-  const Tensor& result = output.tensor;
-  const auto is_same_place = [&](size_t input) {
-    const Slot& slot = *in_slots_[input];
-    return slot.offset == 0 && slot.tensor.type == result.type && slot.tensor.shape == result.shape &&
-           same_layout(result.shape, slot.tensor.strides, result.strides) &&
-           std::ranges::count(arrangement.overwritable, input) > 0;
-  };
-  for (const size_t input : arrangement.overwritable) {
-    const int buffer = in_slots_[input] ? in_slots_[input]->buffer : kNone;
-    bool is_free = is_movable(buffer) && buffers_[buffer].last_step == next_step_;
-    // Any other input in that buffer must be read in just the same way.
-    for (size_t other = 0; is_free && other < in_slots_.size(); ++other)
-      is_free = !in_slots_[other] || in_slots_[other]->buffer != buffer || is_same_place(other);
-    if (!is_free) continue;
-    buffers_[buffer].is_overwritten = true;
-    share_buffer(output, *in_slots_[input], 0);
-    return true;
+bool Plan::may_overwrite(const Layout& layout, size_t input, const Tensor& result) const {
+  const int buffer = in_slots_[input] ? in_slots_[input]->buffer : kNone;
+  if (buffer == kNone || buffers_[buffer].last_step != next_step_) return false;
+  // Any other input in that buffer must be read in just the same way.
+  for (size_t other = 0; other < in_slots_.size(); ++other) {
+    const Slot* slot = in_slots_[other];
+    if (slot == nullptr || slot->buffer != buffer) continue;
+    if (slot->offset != 0 || slot->tensor.type != result.type || slot->tensor.shape != result.shape ||
+        !same_layout(result.shape, slot->tensor.strides, result.strides) ||
+        std::ranges::count(layout.overwritable, other) == 0)
+      return false;
   }
-  return false;
+  return true;
+}
+
+void Plan::place_first_output(const Layout& layout, Slot& output) {
+  std::optional<size_t> replaceable;
+  for (const size_t input : layout.overwritable) {
+    if (!may_overwrite(layout, input, output.tensor)) continue;
+    Buffer& buffer = buffers_[in_slots_[input]->buffer];
+    if (buffer.home == Buffer::kInput) replaceable = buffer.index;
+    if (!is_movable(in_slots_[input]->buffer)) continue;
+    buffer.is_overwritten = true;
+    return share_buffer(output, *in_slots_[input], 0);
+  }
+  give_buffer(output);
+  buffers_.back().replaceable_input = replaceable;
 }
 
 void Plan::give_buffer(Slot& slot) {
@@ -341,21 +392,23 @@ void Plan::share_buffer(Slot& slot, const Slot& source, int64_t offset) {
 }
 
 void Plan::add_action(Action::Kind kind, std::span<Slot* const> inputs, std::span<Slot* const> outputs) {
-  actions_.push_back({kind, next_step_, ports_.size(), inputs.size(), outputs.size(), &outputs[0]->fact});
+  actions_.push_back({kind, next_step_, program_.steps[next_step_].op.get(), ports_.size(), inputs.size(),
+                      outputs.size(), &outputs[0]->fact});
   for (const auto slots : {inputs, outputs}) {
     for (Slot* slot : slots) ports_.push_back(slot ? &slot->tensor : nullptr);
   }
-}
-
-Ports<Tensor> Plan::ports(const Action& action) const {
-  Tensor* const* first = ports_.data() + action.first_port;
-  return {{first, action.input_count}, {first + action.input_count, action.output_count}};
 }
 
 bool Plan::is_allocated_by_its_step(size_t wanted) const {
   const int slot = program_.outputs[wanted_[wanted]];
   const int buffer = slots_[slot].buffer;
   return buffer != kNone && buffers_[buffer].home == Buffer::kStep && std::cmp_equal(buffers_[buffer].index, slot);
+}
+
+std::optional<size_t> Plan::replaceable_input(size_t wanted) const {
+  const int buffer = slots_[program_.outputs[wanted_[wanted]]].buffer;
+  return buffer != kNone && buffers_[buffer].home == Buffer::kOutput ? buffers_[buffer].replaceable_input
+                                                                     : std::nullopt;
 }
 
 bool Plan::is_worth_keeping(const Tensor& tensor) {

@@ -14,10 +14,12 @@ class Plan {
 
     Kind kind;
     size_t step;
+    const Operator* op;
     size_t first_port;  // the inputs, and then the outputs
     size_t input_count;
     size_t output_count;
     const Fact* fact = nullptr;
+    Memo* memo = nullptr;
   };
 
   Plan(const Program& program, Allocator* allocator);
@@ -36,9 +38,14 @@ class Plan {
   // run. A part is planned anew only if the shapes or values that it rests on have changed since the last run.
   std::span<const Action> next_part(std::span<const Tensor* const> inputs, OutputMemory output_memory);
 
-  Ports<Tensor> ports(const Action& action) const;
+  Ports<Tensor> ports(const Action& action) const {
+    Tensor* const* first = ports_.data() + action.first_port;
+    return {{first, action.input_count}, {first + action.input_count, action.output_count}};
+  }
   Tensor& output(size_t wanted) { return slots_[program_.outputs[wanted_[wanted]]].tensor; }
   bool is_allocated_by_its_step(size_t wanted) const;
+  // The input, if any, that an output which is computed in place may overwrite.
+  std::optional<size_t> replaceable_input(size_t wanted) const;
 
   // Lets go of what steps allocated for themselves, but for small tensors that the next run can use again.
   void release_step_memory();
@@ -52,6 +59,7 @@ class Plan {
     Tensor tensor;
     Fact fact;
     size_t last_use = 0;
+    uint64_t changed_at = 0;   // when the shape, strides or known elements last did
     int buffer = kNone;        // none for constants and their views, whose addresses are final
     int64_t offset = 0;        // in bytes
     Slot* copy = nullptr;      // the same elements in another layout, while that is still there
@@ -69,6 +77,22 @@ class Plan {
     bool is_overwritten = false;
     std::byte* address = nullptr;  // of an output
     Arena::Place place = {};
+    std::optional<size_t> replaceable_input = {};
+  };
+
+  struct Layout {
+    SmallVector<int64_t, 4> view_offsets;
+    std::vector<Arrangement::Copy> copies;
+    SmallVector<size_t, 4> overwritable;
+  };
+
+  // What a step's operator made of its inputs. It holds until one of those changes, so a cache that grows costs only
+  // the steps that see it.
+  struct Decision {
+    uint64_t made_at = 0;  // zero if it rests on more than that
+    bool is_whole = false;
+    Layout layout;
+    std::unique_ptr<Memo> memo;
   };
 
   // A value that a shape rule has read.
@@ -100,10 +124,15 @@ class Plan {
   void plan_part();
   bool read_asked_values(const Program::Step& step);
   void choose_steps(std::span<const size_t> wanted);
+  void gather_slots(const Program::Step& step);
+  bool decide(const Program::Step& step, Decision& decision);
   bool infer(const Program::Step& step);
-  void arrange(const Program::Step& step);
+  Layout arrange(const Program::Step& step);
+  bool gives_only_known_elements() const;
+  void add_step(const Program::Step& step, Decision& decision);
   Slot& copy_of(Slot& source, const Arrangement::Copy& layout);
-  bool overwrite_an_input(const Arrangement& arrangement, Slot& output);
+  void place_first_output(const Layout& layout, Slot& output);
+  bool may_overwrite(const Layout& layout, size_t input, const Tensor& result) const;
   void give_buffer(Slot& slot);
   void share_buffer(Slot& slot, const Slot& source, int64_t offset);
   void add_action(Action::Kind kind, std::span<Slot* const> inputs, std::span<Slot* const> outputs);
@@ -114,6 +143,8 @@ class Plan {
   Allocator* allocator_;
   Assumptions no_assumptions_;
   std::vector<Slot> slots_;
+  std::vector<Decision> decisions_;
+  uint64_t clock_ = 0;
   std::deque<Slot> copies_;
   size_t copies_used_ = 0;
 

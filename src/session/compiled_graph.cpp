@@ -32,7 +32,10 @@ void allow_assumptions(Graph& graph, const std::vector<ValueInfo>& inputs) {
 
 void CompiledGraph::settle(Graph& graph, const CompileContext& context, SettledWeights& settled) {
   if (context.optimize) {
-    simplify(graph, context.team);
+    simplify(graph, context.team, true);
+    const bool has_narrow_weights = std::ranges::any_of(graph.all_nodes(), widens_a_weight);
+    keep_weights_narrow(graph);
+    if (has_narrow_weights) simplify(graph, context.team);
     fold_into_convolutions(graph, context.team);
   }
   settle_constants(graph, context.team, settled, context.shared_weights, [&] { context.poll(); });
@@ -64,6 +67,7 @@ std::unique_ptr<Executor> CompiledGraph::finish(Graph graph) const {
   Team& team = context_.team;
   if (context_.optimize) {
     simplify(graph, team);
+    fuse_quantized(graph);
     rewrite_norms(graph);
     rewrite_activations(graph);
     rewrite_attention(graph);

@@ -113,7 +113,7 @@ const CompiledGraph& Session::overriding() {
 }
 
 void Session::run(RunRequest request) {
-  SmallVector<const Tensor*, 16> inputs(request.inputs.begin(), request.inputs.end());
+  SmallVector<const Tensor*, 8> inputs(request.inputs.begin(), request.inputs.end());
   const bool overrides = std::any_of(inputs.begin() + inputs_.size(), inputs.end(), std::identity());
   if (!overrides) inputs.resize(inputs_.size());
   std::list<Tensor> adapted;

@@ -38,6 +38,10 @@ void copy_block(const StridedLoop::Block& block) {
 }  // namespace
 
 void copy(const Tensor& from, const Tensor& to, Team& team) {
+  if (const int64_t bytes = to.bytes(); bytes <= 4096 && from.shape == to.shape && from.is_dense() && to.is_dense()) {
+    std::copy_n(from.data, bytes, to.data);
+    return;
+  }
   const Tensor* inputs[] = {&from};
   with_element_size(element_size(to.type), [&]<class T>(T) {
     StridedLoop(to, inputs).run(team, 0.1 * sizeof(T), [](const StridedLoop::Block& block) { copy_block<T>(block); });

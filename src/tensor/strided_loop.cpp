@@ -9,6 +9,13 @@ StridedLoop::StridedLoop(const Tensor& output, std::span<const Tensor* const> in
   const size_t count = inputs.size() + 1;
   for (size_t i = 0; i < count; ++i) operands_.push_back({operand(i).data, element_size(operand(i).type)});
 
+  if (output.is_dense() &&
+      std::ranges::all_of(inputs, [&](const Tensor* x) { return x->shape == output.shape && x->is_dense(); })) {
+    sizes_ = {output.count(), 1};
+    strides_.resize(count, 1);
+    strides_.resize(2 * count, 0);
+    return;
+  }
   const Axes order = memory_order(output.shape, output.strides);
   for (size_t position = order.size(); position-- > 0;) {
     const size_t axis = order[position];
@@ -55,6 +62,12 @@ void StridedLoop::swap_axes(size_t a, size_t b) {
 void StridedLoop::run(Team& team, double cycles_per_element, FunctionRef<void(const Block&)> body) const {
   if (element_count(sizes_) == 0) return;
   constexpr int64_t kBlockElements = 4096;
+  if (const int64_t count = sizes_[0] * sizes_[1]; count <= kBlockElements && count == element_count(sizes_)) {
+    const auto cursor = [&](size_t i) { return Cursor{operands_[i].data, stride(1, i), stride(0, i)}; };
+    Block only = {sizes_[1], sizes_[0], cursor(0), {}};
+    for (size_t i = 1; i < operands_.size(); ++i) only.in.push_back(cursor(i));
+    return body(only);
+  }
   // Square blocks let a transpose use whole cache lines on both sides.
   const int64_t width =
       std::min(sizes_[0], transposes_ ? kBlockElements / std::min<int64_t>(sizes_[1], 64) : kBlockElements);

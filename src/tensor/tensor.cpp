@@ -20,6 +20,14 @@ Tensor Tensor::borrow(ElementType type, const Shape& shape, void* data) {
   return {type, shape, dense_strides(shape), static_cast<std::byte*>(data)};
 }
 
+bool Tensor::is_dense() const {
+  int64_t stride = 1;
+  for (size_t axis = rank(); axis-- > 0; stride *= shape[axis]) {
+    if (shape[axis] > 1 && strides[axis] != stride) return count() == 0;
+  }
+  return true;
+}
+
 int64_t Tensor::distinct_count() const {
   int64_t count = 1;
   for (size_t axis = 0; axis < rank(); ++axis)

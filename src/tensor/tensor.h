@@ -33,7 +33,7 @@ struct Tensor {
   int64_t count() const { return element_count(shape); }
   // The size of a dense copy.
   int64_t bytes() const { return count() * element_size(type); }
-  bool is_dense() const { return same_layout(shape, strides, dense_strides(shape)); }
+  bool is_dense() const;
   // The number of elements that are not repetitions through a stride of zero.
   int64_t distinct_count() const;
 

@@ -53,6 +53,48 @@ TEST_P(Multiply, MatchesPlainLoops) {
   }
 }
 
+TEST_P(Multiply, OneRowMatchesPlainLoops) {
+  for (int trial = 0; trial < 300; ++trial) {
+    const int64_t columns = between(1, 150), depth = between(0, 50);
+    const Fenced a(depth, random), b(depth * columns, random), bias(columns, random), addend(columns, random),
+        c(columns);
+    const Fenced packed(depth * round_up(columns, k.lanes));
+    k.pack(b.data(), depth, columns, columns, 1, packed.data());
+    const Finish finish = {coin() ? bias.data() : nullptr, coin() ? addend.data() : nullptr, 0, -2, 1};
+    k.multiply_row({.rows = 1,
+                    .columns = columns,
+                    .depth = depth,
+                    .a = a.data(),
+                    .b = packed.data(),
+                    .b_is_cached = coin(),
+                    .c = c.data(),
+                    .finish = finish});
+    for (int64_t column = 0; column < columns; ++column) {
+      double sum = (finish.bias ? bias[column] : 0) + (finish.addend ? addend[column] : 0);
+      for (int64_t i = 0; i < depth; ++i) sum += double{a[i]} * b[i * columns + column];
+      ASSERT_NEAR(c[column], std::clamp(sum, -2.0, 1.0), 1e-5);
+    }
+  }
+}
+
+TEST_P(Multiply, UnpackedRowsAreDottedAndWeighed) {
+  for (int trial = 0; trial < 300; ++trial) {
+    const int64_t count = between(1, 13), width = between(1, 230), stride = width + between(0, 2);
+    const Fenced rows((count - 1) * stride + width, random), x(width, random), dots(count), sums(width);
+    k.dot_rows(x.data(), rows.data(), stride, count, width, dots.data());
+    k.weigh_rows(dots.data(), rows.data(), stride, count, width, sums.data());
+    std::vector<double> plain_dots(count), plain_sums(width);
+    for (int64_t row = 0; row < count; ++row) {
+      for (int64_t i = 0; i < width; ++i) {
+        plain_dots[row] += double{x[i]} * rows[row * stride + i];
+        plain_sums[i] += double{dots[row]} * rows[row * stride + i];
+      }
+      ASSERT_NEAR(dots[row], plain_dots[row], 2e-5);
+    }
+    for (int64_t i = 0; i < width; ++i) ASSERT_NEAR(sums[i], plain_sums[i], 2e-5);
+  }
+}
+
 TEST_P(Multiply, ClampKeepsNaN) {
   const float a = NAN;
   std::vector<float> b(k.lanes, 1);

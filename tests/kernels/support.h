@@ -11,21 +11,24 @@
 
 namespace ortolan::engine {
 
-// Floats that end right before a page that faults, so that a kernel which goes past them crashes.
-class Fenced : public std::span<float> {
+// Elements that end right before a page that faults, so that a kernel which goes past them crashes.
+template <class T>
+class FencedArray : public std::span<T> {
  public:
-  explicit Fenced(int64_t count) : bytes_((count * sizeof(float) / kPage + 2) * kPage) {
+  explicit FencedArray(int64_t count) : bytes_((count * sizeof(T) / kPage + 2) * kPage) {
     mapping_ = static_cast<char*>(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     mprotect(mapping_ + bytes_ - kPage, kPage, PROT_NONE);
-    std::span<float>::operator=(
-        {reinterpret_cast<float*>(mapping_ + bytes_ - kPage) - count, static_cast<size_t>(count)});
+    std::span<T>::operator=({reinterpret_cast<T*>(mapping_ + bytes_ - kPage) - count, static_cast<size_t>(count)});
   }
-  Fenced(int64_t count, std::mt19937& random) : Fenced(count) {
-    for (float& value : *this) value = std::uniform_real_distribution<float>(-1, 1)(random);
+  // Floats lie between -1 and 1, and integers anywhere.
+  FencedArray(int64_t count, std::mt19937& random) : FencedArray(count) {
+    for (T& value : *this)
+      value = std::is_integral_v<T> ? static_cast<T>(random())
+                                    : static_cast<T>(std::uniform_real_distribution<float>(-1, 1)(random));
   }
-  ~Fenced() { munmap(mapping_, bytes_); }
-  Fenced(const Fenced&) = delete;
-  Fenced& operator=(const Fenced&) = delete;
+  ~FencedArray() { munmap(mapping_, bytes_); }
+  FencedArray(const FencedArray&) = delete;
+  FencedArray& operator=(const FencedArray&) = delete;
 
  private:
   static constexpr size_t kPage = 64 << 10;
@@ -33,6 +36,8 @@ class Fenced : public std::span<float> {
   size_t bytes_;
   char* mapping_;
 };
+
+using Fenced = FencedArray<float>;
 
 // Runs once for each instruction set that this processor has.
 class KernelTest : public testing::TestWithParam<const Kernels*> {

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
+from float64 import reference
 from ort_client import ROOT, Runtime, Session, relative_error
 
 BUILD = Path(os.environ.get("ORTOLAN_BUILD", ROOT / "build"))
@@ -26,10 +26,18 @@ def official_release(version):
 
 
 def instruction_sets():
-    if platform.machine() != "x86_64":
-        return ["neon"]
     flags = Path("/proc/cpuinfo").read_text().split()
-    return ["portable"] + ["avx2"] * ("avx2" in flags) + ["avx512"] * ("avx512bw" in flags)
+    by_flag = {
+        "avx2": "avx2",
+        "avx_vnni": "avx2_vnni",
+        "avx512bw": "avx512",
+        "avx512_vnni": "avx512_vnni",
+        "asimddp": "neon_dot",
+    }
+    return [
+        "portable" if platform.machine() == "x86_64" else "neon",
+        *(name for flag, name in by_flag.items() if flag in flags),
+    ]
 
 
 def normal(random, *shape):
@@ -41,7 +49,7 @@ class Graph:
 
     def __init__(self, opset=21, prefix=""):
         """A subgraph needs a prefix, to keep its names apart."""
-        self.prefix = prefix
+        self.prefix, self.versions = prefix, {}
         self.opset, self.nodes, self.inputs, self.constants, self.feed = opset, [], [], [], {}
 
     def input(self, array, shape="open"):
@@ -83,24 +91,11 @@ class Graph:
         return helper.make_graph(self.nodes, "test", self.inputs, infos, self.constants)
 
     def model(self, *outputs):
-        opsets = {"": self.opset} | {node.domain: 1 for node in self.nodes if node.domain}
+        opsets = {"": self.opset} | {
+            node.domain: self.versions.get(node.domain, 1) for node in self.nodes if node.domain
+        }
         imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
         return helper.make_model(self.body(*outputs), opset_imports=imports, ir_version=10)
-
-
-def widened(array):
-    return array.astype(np.float64) if array.dtype == np.float32 else array
-
-
-def reference(model, feed):
-    wide = onnx.ModelProto.FromString(model.SerializeToString())
-    for tensor in wide.graph.initializer:
-        tensor.CopyFrom(numpy_helper.from_array(widened(numpy_helper.to_array(tensor)), tensor.name))
-    for node in wide.graph.node:
-        if node.op_type == "Cast" and node.attribute[0].i == onnx.TensorProto.FLOAT:
-            node.attribute[0].i = onnx.TensorProto.DOUBLE
-    with np.errstate(all="ignore"):
-        return [np.asarray(x) for x in ReferenceEvaluator(wide).run(None, {k: widened(v) for k, v in feed.items()})]
 
 
 def assert_close(got, wanted, tolerance=1e-5, context=""):

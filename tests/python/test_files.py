@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
+from float64 import reference
 from ort_client import OrtError
-from support import Graph, assert_close, normal, reference
+from support import Graph, assert_close, normal
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1234\n"
 

@@ -58,7 +58,7 @@ def padding_mask(random, batch, length):
 
 
 @pytest.mark.parametrize("spelling", ["eager", "divided", "sdpa", "masked_fill", "two_biases", "folded_heads"])
-@pytest.mark.parametrize(("queries", "length", "depth"), [(1, 9, 8), (13, 13, 20), (101, 1100, 32)])
+@pytest.mark.parametrize(("queries", "length", "depth"), [(1, 9, 8), (3, 700, 72), (13, 13, 20), (101, 1100, 32)])
 def test_attention(each_engine, random, spelling, queries, length, depth):
     g = Graph()
     q, k, v = (heads(g, random, 2, 3, n, depth) for n in (queries, length, length))
@@ -83,20 +83,22 @@ def test_attention(each_engine, random, spelling, queries, length, depth):
     weights = g.Softmax(scores)
     y = g.MatMul(g.Where(g.IsNaN(weights), 0.0, weights) if spelling == "sdpa" else weights, v)
     steps = each_engine.steps(g, y)
-    assert "Attention" in steps and "Softmax" not in steps
+    assert {"Attention, in place", "Attention"} & set(steps) and "Softmax" not in steps
     each_engine.check(g, y)
 
 
 @pytest.mark.parametrize("fill", [LOWEST, -np.inf])
 @pytest.mark.parametrize("cleans", [False, True])
-def test_attention_with_masked_blocks_and_rows(engine, random, fill, cleans):
-    keep = np.tril(np.ones((70, 1200), bool), 600)
-    keep[3], keep[50:, :590] = False, False
+@pytest.mark.parametrize("queries", [4, 70])
+def test_attention_with_masked_blocks_and_rows(engine, random, fill, cleans, queries):
+    keep = np.tril(np.ones((queries, 1200), bool), 600)
+    keep[1], keep[queries * 3 // 4 :, :590] = False, False
     g = Graph()
-    q, keys, v = (g.input(normal(random, *shape)) for shape in ((2, 70, 8), (2, 8, 1200), (2, 1200, 5)))
+    q, k, v = (g.input(normal(random, *shape)) for shape in ((2, queries, 8), (2, 1200, 8), (2, 1200, 5)))
+    keys = g.Transpose(k, perm=[0, 2, 1])
     weights = g.Softmax(g.Add(g.MatMul(q, keys), np.where(keep, 0, fill).astype(np.float32)))
     y = g.MatMul(g.Where(g.IsNaN(weights), 0.0, weights) if cleans else weights, v)
-    assert engine.steps(g, y) == ["Attention"]
+    assert engine.steps(g, y)[-1] == ("Attention, in place" if queries == 4 else "Attention")
     engine.check(g, y)
 
 
@@ -137,7 +139,7 @@ def test_grouped_heads_with_a_cache_are_not_repeated(engine, random):
         g.input(normal(random, 1, 6, 4, 15), [1, 6, "new", "total"]),
     )
     y = g.MatMul(g.Softmax(g.Add(g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2])), bias)), v)
-    assert engine.steps(g, y) == ["Concat", "Concat", "Attention"]
+    assert engine.steps(g, y) == ["Concat", "Concat", "Attention, in place"]
     first_step = {
         name: x[:, :, :0] if x.shape[2] == 11 else x[..., :4] if x.shape[3] == 15 else x for name, x in g.feed.items()
     }

@@ -5,9 +5,10 @@ import onnx
 import pytest
 from onnx import helper
 
+from float64 import reference
 from operator_cases import Dice
 from ort_client import OrtError
-from support import Graph, assert_same, normal, reference
+from support import Graph, assert_same, normal
 
 RECIPES = {}
 STRAYS = (

@@ -5,7 +5,7 @@ import pytest
 from onnx import helper
 
 from ort_client import OrtError
-from support import Graph, normal
+from support import Graph, assert_same, normal
 
 
 def test_shape_arithmetic_leaves_no_step(engine, random):
@@ -122,3 +122,20 @@ def test_errors_say_what_is_wrong(engine, random, build, message):
     y = build(g, g.input(normal(random, 2, 3)))
     with pytest.raises(OrtError, match=message):
         engine.run(g, y)
+
+
+def test_a_plan_that_is_partly_kept_equals_a_fresh_one(engine, random):
+    """Each input changes its shape at its own times, so that any of the steps may keep its decisions."""
+    g = Graph()
+    a, b, c = (g.input(normal(random, 1, 8)) for _ in range(3))
+    left = g.Tanh(g.MatMul(a, normal(random, 8, 8)))
+    joined = g.Concat(g.Relu(b), left, axis=0)
+    ramp = g.Cast(g.Range(np.int64(0), g.Gather(g.Shape(joined), np.int64(0)), np.int64(1)), to=1)
+    weights = g.Softmax(g.Add(g.MatMul(c, g.Transpose(joined)), ramp))
+    picked = g.Compress(left, g.Greater(g.ReduceSum(left, [1], keepdims=0), 0.0), axis=0)
+    model = g.model(g.Mul(g.MatMul(weights, joined), c), joined, g.Exp(picked))
+    session, rows = engine.load(model), [1, 1, 1]
+    for _ in range(150):
+        rows[random.integers(3)] = random.choice([1, 2, 3, 7, 300])
+        feed = {f"x{i}": normal(random, count, 8) for i, count in enumerate(rows)}
+        assert_same(session.run(feed), engine.load(model).run(feed), 0, 0)

@@ -1,16 +1,12 @@
-#include "kernels/simd/target.h"
+#include "kernels/simd/halves.h"
 
 namespace ortolan::engine::ORTOLAN_TARGET {
 namespace {
 
 template <class T>
 HWY_INLINE V widened(hn::Vec<hn::Rebind<T, Floats>> x) {
-  if constexpr (hwy::IsSame<T, hwy::float16_t>() && HWY_ARCH_X86 && kLanes == 4) {
-    // Without F16C, Highway reads infinity and NaN as numbers from 2^16 on.
-    const V number = hn::PromoteTo(kF, x);
-    return hn::IfThenElse(hn::Ge(hn::Abs(number), splat(0x1p16F)), hn::Or(number, splat(kInfinity)), number);
-  } else if constexpr (hwy::IsSpecialFloat<T>()) {
-    return hn::PromoteTo(kF, x);
+  if constexpr (hwy::IsSpecialFloat<T>()) {
+    return widened_half<T>(x);
   } else if constexpr (sizeof(T) == 4) {
     return hn::ConvertTo(kF, x);
   } else {

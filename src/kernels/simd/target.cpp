@@ -25,13 +25,26 @@ void store_first(V value, float* to, int64_t count) {
   kLanes == 8 ? store_by_halves(kF, value, to, count) : hn::StoreN(value, kF, to, count);
 }
 
+extern const DotKernels kDots;
 extern const Kernels kTable;
 constinit const Kernels kTable = {
     .name = ORTOLAN_TARGET_NAME,
     .lanes = kLanes,
     .panel_width = kPanelWidth,
     .multiply = multiply,
-    .multiply_integers = multiply_integers,
+    .multiply_row = multiply_row,
+    .dot_rows = dot_rows,
+    .weigh_rows = weigh_rows,
+    .dots = &kDots,
+    .rescale = rescale,
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .widen_range = widen_range,
+    .multiply_narrow = multiply_narrow,
+    .widen_strip = widen_strip,
+    .round_row = round_row,
+    .rank_keys = rank_keys,
+    .scan_tree = scan_tree,
     .to_floats = to_floats,
     .from_floats = from_floats,
     .pack = pack,

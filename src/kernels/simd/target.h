@@ -49,9 +49,21 @@ HWY_INLINE void hide(T& value) {
   asm("" : "+r"(value));
 }
 
+// Likewise. It keeps a chain of sums from being regrouped into a tree that needs more registers than there are.
+template <class Vector>
+HWY_INLINE void keep_order([[maybe_unused]] Vector& sum) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(sum.raw));
+#endif
+}
+
 // For the last `count` < kLanes elements. Out of line, because without mask registers they are long.
 V load_first(const float* from, int64_t count, V rest);
 void store_first(V value, float* to, int64_t count);
+
+HWY_INLINE V load_some(const float* from, int64_t count) {
+  return count >= kLanes ? load(from) : load_first(from, count, hn::Zero(kF));
+}
 
 // These return x if it is NaN. On x86 that is what the instructions do with their second operand.
 template <class Vector>
@@ -79,7 +91,18 @@ HWY_INLINE void for_each_vector(int64_t channels, const Body& body) {
 }
 
 void multiply(const Product& product);
-void multiply_integers(const IntegerProduct& product);
+void multiply_row(const Product& product);
+void dot_rows(const float* x, const float* rows, int64_t stride, int64_t count, int64_t depth, float* out);
+void weigh_rows(const float* weights, const float* rows, int64_t stride, int64_t count, int64_t width, float* out);
+void rescale(const Rescaling& job);
+void quantize(const float* x, int64_t count, const ByteCode& code, uint8_t* out);
+void dequantize(const uint8_t* x, int64_t count, const ByteCode& code, float* out);
+void widen_range(const float* x, int64_t count, float* range);
+void multiply_narrow(const NarrowProduct& product);
+void widen_strip(const NarrowWeights& weights, int64_t strip, float* out, int64_t stride);
+void round_row(const NarrowWeights& weights, const float* x, const RoundedRows& out);
+void rank_keys(const int32_t* keys, int64_t stride, int64_t count, const int32_t* table, int8_t* ranks);
+void scan_tree(const TreeStep* steps, int64_t count, const int8_t* ranks, int64_t rows, uint8_t* states);
 void to_floats(Storage storage, const void* source, int64_t count, float* out);
 void from_floats(Storage storage, const float* source, int64_t count, void* out);
 int64_t saturate(int64_t rounds);

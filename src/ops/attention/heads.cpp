@@ -15,7 +15,7 @@ namespace {
 // The inputs are those of `append_to_cache`, but with `fresh` first.
 class AppendToCache final : public Operator {
  public:
-  AppendToCache() : Operator("AppendToCache") {}
+  explicit AppendToCache(bool may_stay) : Operator("AppendToCache"), may_stay_(may_stay) {}
 
   void infer_types(Inference& node) const override {
     node.expect_same_type(1, 0);
@@ -35,13 +35,17 @@ class AppendToCache final : public Operator {
     node.out().shape = shape;
   }
 
-  void arrange(Arrangement& node) const override { node.overwritable = {1}; }
+  void arrange(Arrangement& node) const override {
+    if (may_stay_) node.overwritable = {1};
+  }
 
   void run(Execution& node) const override {
     const Tensor& cache = node.out();
     const std::vector<int64_t> all_kept = to_vector<int64_t>(node.in(2));
     const std::vector<int64_t> all_added = to_vector<int64_t>(node.in(3));
     const int64_t before = node.has(1) ? node.in(1).shape[2] : 0;
+    const bool stays = node.has(1) && node.in(1).data == cache.data;
+    const int64_t cleared = stays ? std::min(node.integer(4), cache.shape[2]) : cache.shape[2];
     uint64_t zero = 0;
     for (int64_t entry = 0; entry < cache.shape[0]; ++entry) {
       const int64_t kept = all_kept[entry % std::ssize(all_kept)];
@@ -52,11 +56,15 @@ class AppendToCache final : public Operator {
       const auto steps = [&](const Tensor& x, int64_t first, int64_t count) {
         return x.slice(0, entry, 1).slice(2, first, count);
       };
-      if (kept > 0 && node.in(1).data != cache.data) copy(steps(node.in(1), 0, kept), steps(cache, 0, kept), node.team);
+      if (kept > 0 && !stays) copy(steps(node.in(1), 0, kept), steps(cache, 0, kept), node.team);
       copy(steps(node.in(0), 0, added), steps(cache, kept, added), node.team);
-      copy(Tensor::borrow(cache.type, {}, &zero), steps(cache, kept + added, cache.shape[2] - kept - added), node.team);
+      if (kept + added < cleared)
+        copy(Tensor::borrow(cache.type, {}, &zero), steps(cache, kept + added, cleared - kept - added), node.team);
     }
   }
+
+ private:
+  bool may_stay_;
 };
 
 Value* swap_middle_axes(Lowering& node, Value* x) {
@@ -201,7 +209,8 @@ Value* rotate(Lowering& node, Value* heads, Value* cos, Value* sin, bool is_inte
 }
 
 Value* append_to_cache(Lowering& node, Value* past, Value* fresh, Value* kept, Value* added, Value* room) {
-  return node.add(std::make_shared<AppendToCache>(), {fresh, past, kept, added, room});
+  return node.add(std::make_shared<AppendToCache>(past != nullptr && past->producer == nullptr),
+                  {fresh, past, kept, added, room});
 }
 
 }  // namespace ortolan::engine

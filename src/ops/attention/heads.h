@@ -61,7 +61,8 @@ Attended attend(Lowering& node, const Attending& job);
 Value* rotate(Lowering& node, Value* heads, Value* cos, Value* sin, bool is_interleaved);
 
 // Gives a cache of at least `room` steps. For each entry of the batch, it holds `kept` steps of `past`, then `added`
-// steps of `fresh`, and zeros after those. `past` may be null.
+// steps of `fresh`, and zeros after those. `past` may be null. If a caller gives one buffer for both, what lies beyond
+// `room` stays as it is.
 Value* append_to_cache(Lowering& node, Value* past, Value* fresh, Value* kept, Value* added, Value* room);
 
 }  // namespace ortolan::engine

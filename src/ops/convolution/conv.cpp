@@ -66,17 +66,23 @@ void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pi
   job.epilogue.run_program(out.data, out.stride, first, pixels.size(), {0, job.output_channels});
 }
 
-void Conv::infer_shapes(Inference& node) const {
+Dims convolution_shape(const WindowAttributes& window, int64_t groups, const Inference& node) {
   node.expect_rank(1, 3, limits::kRank);
-  node.expect_rank(2, 1, 1);
   const Dims& x = node.shape(0);
   const Dims& filter = node.shape(1);
-  node.out().shape = window.output_shape(x, filter[0], Dims(filter.begin() + 2, filter.end()));
+  Dims shape = window.output_shape(x, filter[0], Dims(filter.begin() + 2, filter.end()));
   check(!differ(x[1], filter[1] * groups),
         "the input has {} channels, but weights of the shape {} in {} group(s) need {}", x[1], filter, groups,
         filter[1] * groups);
   check(!filter[0].is_constant() || filter[0].value() % groups == 0, "{} output channels do not divide into {} groups",
         filter[0], groups);
+  return shape;
+}
+
+void Conv::infer_shapes(Inference& node) const {
+  node.expect_rank(2, 1, 1);
+  node.out().shape = convolution_shape(window, groups, node);
+  const Dims& filter = node.shape(1);
   if (node.has(2))
     check(!differ(node.shape(2)[0], filter[0]), "the bias has {} entries, but there are {} output channels",
           node.shape(2)[0], filter[0]);

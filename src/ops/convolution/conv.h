@@ -34,6 +34,9 @@ class Conv final : public Contraction {
   void pack(const Tensor& filter, float* packed) const;
 };
 
+// Checks the filter, which is input 1, against the images.
+Dims convolution_shape(const WindowAttributes& window, int64_t groups, const Inference& node);
+
 // Computes the pixels of one output line of a depthwise job into `out`. `line(n)` is where input line n starts.
 void run_depthwise_line(const ConvolutionJob& job, int64_t output_line, Range pixels, FunctionRef<Pixels(int64_t)> line,
                         Pixels out, Window::Rows& rows);

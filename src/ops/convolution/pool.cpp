@@ -1,6 +1,7 @@
 #include "ops/convolution/pool.h"
 
 #include "kernels/dispatch.h"
+#include "ops/convolution/byte_lines.h"
 #include "ops/convolution/unfold.h"
 #include "ops/registry.h"
 #include "tensor/widen.h"
@@ -55,6 +56,7 @@ class MaxPool final : public Pool {
   }
 
   void run(Execution& node) const override {
+    if (node.outputs.size() == 1 && kBytes.contains(node.in(0).type)) return run_on_bytes(resolve(node), node);
     if (node.outputs.size() > 1 || node.in(0).type != ElementType::Float) return run_with_indices(resolve(node), node);
     Pool::run(node);
   }
@@ -62,6 +64,18 @@ class MaxPool final : public Pool {
  private:
   void reduce(const Sliding& sliding, const Window& /*window*/, int64_t /*line*/, Range /*pixels*/) const override {
     kernels().max_pool(sliding);
+  }
+
+  void run_on_bytes(const Window& window, Execution& node) const {
+    const ByteCode code = {.is_signed = node.in(0).type == ElementType::Int8};
+    const int64_t channels = node.out().shape[1];
+    const int64_t length = window.last().out;
+    for_byte_lines(window, code, channels, node,
+                   [&](int64_t line, FunctionRef<Pixels(int64_t)> input, float* room, Window::Rows& rows) {
+                     run_line(window, line, {0, length}, input, channels, room, rows);
+                     kernels().quantize(room, length * channels, code,
+                                        node.out().as<uint8_t>() + line * length * channels);
+                   });
   }
 
   void run_with_indices(const Window& window, Execution& node) const {

@@ -45,6 +45,33 @@ double cycles_per_element(std::span<const Instruction> program) {
 
 void run_vector_program(std::span<const Instruction> program, Execution& node) {
   const auto run = kernels().run_program;
+  // A small job is one block, whose strides are worth keeping.
+  struct Block {
+    int64_t rows;
+    int64_t columns;
+    int64_t out_stride;
+    int64_t strides[kProgramInputs][2];
+  };
+  const Block& only = node.remembered([&] {
+    Block found = {};
+    const int64_t count = node.out().count();
+    if (count > 2048) return found;
+    StridedLoop(node.out(), node.inputs).run(node.team, 0, [&](const StridedLoop::Block& block) {
+      if (block.rows * block.columns < count) return;
+      found = {block.rows, block.columns, block.out.row_stride, {}};
+      for (size_t i = 0; i < block.in.size(); ++i)
+        std::tie(found.strides[i][0], found.strides[i][1]) =
+            std::pair(block.in[i].row_stride, block.in[i].column_stride);
+    });
+    return found;
+  });
+  if (only.rows > 0) {
+    Operand operands[kProgramInputs];
+    for (size_t i = 0; i < node.inputs.size(); ++i)
+      operands[i] = {node.in(i).as<float>(), only.strides[i][0], only.strides[i][1]};
+    return run(program.data(), static_cast<int>(program.size()), operands, only.rows, only.columns,
+               node.out().as<float>(), only.out_stride);
+  }
   StridedLoop(node.out(), node.inputs)
       .run(node.team, cycles_per_element(program), [&](const StridedLoop::Block& block) {
         Operand operands[kProgramInputs];

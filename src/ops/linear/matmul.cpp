@@ -47,6 +47,36 @@ struct RightOperand {
   int64_t matrix_floats;
 };
 
+// The time goes into reading the weights, and for a small model into getting here.
+struct RowProduct {
+  int64_t depth;
+  int64_t columns;
+
+  void run(const MatMul& op, Execution& node) const {
+    const Kernels& k = kernels();
+    const BoundEpilogue epilogue(op, node, node.out().rank() - 1);
+    const bool is_small = 8 * depth * columns <= core_cache_bytes();
+    const auto compute = [&](Range part) {
+      float* c = node.out().as<float>() + part.begin;
+      k.multiply_row({.columns = part.size(),
+                      .depth = depth,
+                      .a = node.in(0).as<float>(),
+                      .b = node.in(1).as<float>() + part.begin * depth,
+                      .b_is_cached = is_small,
+                      .c = c,
+                      .finish = epilogue.finish(0, part.begin)});
+      epilogue.run_program(c, columns, 0, 1, part);
+    };
+    node.operations = 2.0 * static_cast<double>(depth * columns);
+    // Even denormals could not slow so few products by much.
+    if (depth * columns <= 16 << 10) return compute({0, columns});
+    node.team.for_ranges(ceil_div(columns, k.panel_width), depth * k.panel_width / 3, [&](Range panels, int) {
+      const FloatMode mode(FloatMode::kFlush);
+      compute({panels.begin * k.panel_width, std::min(panels.end * k.panel_width, columns)});
+    });
+  }
+};
+
 }  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b, Assumptions& assumptions) {
@@ -95,6 +125,8 @@ std::optional<Packing> MatMul::packing(const Inference& node) const {
 void MatMul::run(Execution& node) const {
   const Tensor& a = node.in(0);
   const Tensor& b = node.in(1);
+  if (b.packed && b.rank() == 2 && node.out().count() == b.shape[1])
+    return RowProduct{b.shape[0], b.shape[1]}.run(*this, node);
   const RightOperand right(b.shape);
   const float* packed = b.packed ? b.as<float>() : right.pack_now(b, node);
 

@@ -21,8 +21,22 @@ class MatMul final : public Contraction {
 
 // For every other numeric type. Integers wrap around.
 OperatorPtr wide_matmul();
-// From two int16 operands to int32.
-OperatorPtr int16_matmul();
+
+// Two dense operands as stacks of matrices over the output's batch. Against a single matrix, all leading axes are rows.
+struct MatrixStacks {
+  explicit MatrixStacks(const Ports<Tensor>& node);
+
+  int64_t a_matrix(int64_t index) const { return offset_of(index, batch, a_strides, batch.size()); }
+  int64_t b_matrix(int64_t index) const { return offset_of(index, batch, b_strides, batch.size()); }
+
+  int64_t depth;
+  int64_t columns;
+  int64_t rows;
+  int64_t count;
+  Shape batch;
+  Strides a_strides;
+  Strides b_strides;
+};
 
 // The shape of a * b.
 Dims matmul_shape(const Dims& a, const Dims& b, Assumptions& assumptions);

@@ -1,6 +1,7 @@
 #include "ops/microsoft/low_bit.h"
 
 #include "ops/linear/decoding_matmul.h"
+#include "ops/linear/narrow_matmul.h"
 #include "ops/microsoft/unsupported.h"
 #include "ops/movement/indexing.h"
 #include "ops/movement/reshape.h"
@@ -249,9 +250,15 @@ Value* rows_of_depth(Lowering& node) {
 
 void lower_nbits(Lowering& node) {
   refuse_attributes(node, {"weight_prepacked"});
-  Value* y = block_product(node, rows_of_depth(node), nullptr,
-                           {node.input(1), node.input(2), node.input(3), node.count("bits", 4),
-                            node.count("block_size"), node.input(4), node.count("N")});
+  constexpr int64_t kInt8Accuracy = 4;
+  const CodedColumns form = {node.count("bits", 4), node.count("block_size"), node.count("K"), node.count("N"),
+                             node.integer("accuracy_level", 0) == kInt8Accuracy};
+  Value* zero_points = node.input(3);
+  Value* y = form.has_kernel() && !node.input(4) && (!zero_points || zero_points->fact.type == ElementType::Uint8)
+                 ? coded_product(node, form, node.input(0), node.input(1), node.input(2), zero_points)
+                 : block_product(
+                       node, rows_of_depth(node), nullptr,
+                       {node.input(1), node.input(2), zero_points, form.bits, form.block, node.input(4), form.columns});
   node.finish({node.input(5) ? node.emit("Add", {y, node.input(5)}) : y});
 }
 

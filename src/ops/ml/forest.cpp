@@ -1,13 +1,14 @@
 #include "ops/ml/forest.h"
 
-#include <cmath>
+#include <mutex>
 
-#include "tensor/widen.h"
+#include "kernels/trees.h"
+#include "ops/ml/forest_scan.h"
 
 namespace ortolan::engine {
 namespace {
 
-void check_links(const Forest& forest) {
+void check_forest(const Forest& forest) {
   const auto check_link = [&](Forest::Link link) {
     check(link >= 0 ? link < std::ssize(forest.branches) : ~link < std::ssize(forest.leaves), ErrorCode::InvalidGraph,
           "a tree refers to the {} {}, which does not exist", link >= 0 ? "node" : "leaf", link >= 0 ? link : ~link);
@@ -31,114 +32,103 @@ void check_links(const Forest& forest) {
     }
   }
   check(free.size() == parents.size(), ErrorCode::InvalidGraph, "a tree has a cycle");
+
+  for (const Forest::Branch& branch : forest.branches)
+    check(branch.feature >= 0, ErrorCode::InvalidGraph, "a tree tests the feature {}", branch.feature);
+  for (const Forest::Vote& vote : forest.votes) {
+    check(vote.target >= 0 && vote.target < forest.targets, ErrorCode::InvalidGraph,
+          "a leaf votes for the target {}, but there are {}", vote.target, forest.targets);
+  }
+  check(forest.base.empty() || std::ssize(forest.base) == forest.targets, ErrorCode::InvalidGraph,
+        "there are {} base values for {} targets", forest.base.size(), forest.targets);
 }
 
+template <class T>
 class TreeEnsemble final : public Operator {
  public:
-  explicit TreeEnsemble(Forest forest) : Operator("TreeEnsemble"), forest_(std::move(forest)) {
-    check_links(forest_);
-    for (const Forest::Branch& branch : forest_.branches) {
-      check(branch.feature >= 0, ErrorCode::InvalidGraph, "a tree tests the feature {}", branch.feature);
+  explicit TreeEnsemble(const Forest& forest) : Operator("TreeEnsemble"), trees_(forest), base_(forest.base) {
+    for (const Forest::Branch& branch : forest.branches)
       features_ = std::max<int64_t>(features_, int64_t{branch.feature} + 1);
-      is_uniform_ = is_uniform_ && branch.test == forest_.branches[0].test && branch.test <= Forest::kBelow;
-    }
-    for (const Forest::Vote& vote : forest_.votes)
-      check(vote.target >= 0 && vote.target < forest_.targets, ErrorCode::InvalidGraph,
-            "a leaf votes for the target {}, but there are {}", vote.target, forest_.targets);
-    check(forest_.base.empty() || std::ssize(forest_.base) == forest_.targets, ErrorCode::InvalidGraph,
-          "there are {} base values for {} targets", forest_.base.size(), forest_.targets);
   }
-
-  void infer_types(Inference& node) const override { node.out().type = ElementType::Double; }
 
   void infer_shapes(Inference& node) const override {
     check(node.shape(0)[1].highest() >= static_cast<double>(features_),
           "the trees test {} features, but the input has the shape {}", features_, node.shape(0));
-    node.out().shape = Dims{node.shape(0)[0], forest_.targets};
+    node.out().shape = Dims{node.shape(0)[0], trees_.targets};
   }
 
+  // Each row merges its trees in their order, whichever way it goes through them.
   void run(Execution& node) const override {
-    with_float_type(node.in(0).type, [&]<class T>(T) {
-      node.team.for_ranges(node.in(0).shape[0], 40 * std::ssize(forest_.roots), [&](Range rows, int) {
-        const auto run_with = [&](const auto& holds) { score<T>(node, rows, holds); };
-        if (!is_uniform_ || forest_.branches.empty())
-          return run_with([&](const Forest::Branch& b, double x) { return passes(b, x); });
-        if (forest_.branches[0].test == Forest::kBelow)
-          return run_with([](const Forest::Branch& b, double x) { return x < b.threshold; });
-        run_with([](const Forest::Branch& b, double x) { return x <= b.threshold; });
-      });
-    });
+    const int64_t rows = node.in(0).shape[0];
+    const ForestScan* scan = rows >= kFewestScanned ? this->scan() : nullptr;
+    const int64_t most_rows =
+        std::min(rows, scan ? kScannedRows : std::clamp<int64_t>(rows / (2 * node.team.size()), 1, kWalkedRows));
+    const int64_t slots = std::ssize(trees_.slots);
+    const int members = node.team.size();
+    const PerMember<Key> keys = node.scratch.take_for_each<Key>(members, most_rows * slots);
+    const PerMember<double> scores =
+        node.scratch.take_for_each<double>(members, checked_mul(most_rows, trees_.targets));
+    const PerMember<int8_t> ranks =
+        scan ? node.scratch.take_for_each<int8_t>(members, kScannedRows * scan->most_columns()) : PerMember<int8_t>();
+    node.team.for_ranges(ceil_div(rows, most_rows), most_rows * (scan ? 6 : 30) * std::ssize(trees_.roots),
+                         [&](Range blocks, int member) {
+                           for (int64_t first = blocks.begin * most_rows;
+                                first < std::min(blocks.end * most_rows, rows); first += most_rows) {
+                             const int64_t count = std::min(most_rows, rows - first);
+                             const int64_t width = node.in(0).shape[1];
+                             for (int64_t row = 0; row < count; ++row)
+                               trees_.make_keys(node.in(0).as<T>() + (first + row) * width, keys[member] + row * slots);
+                             const std::span own(scores[member], count * trees_.targets);
+                             std::ranges::fill(own, trees_.neutral());
+                             if constexpr (std::is_same_v<T, float>) {
+                               if (scan) scan->score(keys[member], count, ranks[member], own.data());
+                             }
+                             if (scan == nullptr) trees_.walk(keys[member], count, own.data());
+                             finish(own, node.out().as<T>() + first * trees_.targets);
+                           }
+                         });
+    node.method = scan ? "scan" : "walk";
   }
 
  private:
-  bool passes(const Forest::Branch& branch, double x) const {
-    switch (branch.test) {
-      case Forest::kAtMost: return x <= branch.threshold;
-      case Forest::kBelow: return x < branch.threshold;
-      case Forest::kAtLeast: return x >= branch.threshold;
-      case Forest::kAbove: return x > branch.threshold;
-      case Forest::kEqual: return x == branch.threshold;
-      case Forest::kUnequal: return x != branch.threshold;
-      case Forest::kMember: break;
+  using Key = typename CompactForest<T>::Key;
+
+  static constexpr int64_t kFewestScanned = 24;
+  static constexpr int64_t kWalkedRows = 256;
+
+  // Made for the first batch. Null if the trees are too large for it.
+  const ForestScan* scan() const {
+    if constexpr (std::is_same_v<T, float>) {
+      const std::scoped_lock lock(mutex_);
+      if (!has_tried_scan_) scan_ = ForestScan::of(trees_);
+      has_tried_scan_ = true;
     }
-    return !std::isnan(x) && std::ranges::binary_search(forest_.sets[static_cast<size_t>(branch.threshold)], x);
+    return scan_ ? &*scan_ : nullptr;
   }
 
-  // Several walks go on at once, so that their loads overlap. Each row still merges its trees in order.
-  template <class T, class Holds>
-  void score(const Execution& node, Range rows, const Holds& holds) const {
-    constexpr int64_t kWalks = 8;
-    constexpr int64_t kBlockRows = 64;
-    const int64_t trees = std::ssize(forest_.roots);
-    const int64_t width = node.in(0).shape[1];
-    const std::span scores =
-        node.out().elements<double>().subspan(rows.begin * forest_.targets, rows.size() * forest_.targets);
-    std::ranges::fill(scores, forest_.merge <= Forest::kSum ? 0 : NAN);
-    for (int64_t block = 0; block < rows.size(); block += kBlockRows) {
-      for (int64_t first = 0; first < trees; first += kWalks) {
-        const int64_t walks = std::min(kWalks, trees - first);
-        for (int64_t row = block; row < std::min(block + kBlockRows, rows.size()); ++row) {
-          const T* x = node.in(0).as<T>() + (rows.begin + row) * width;
-          Forest::Link at[kWalks];
-          std::copy_n(&forest_.roots[first], walks, at);
-          for (bool goes_on = true; std::exchange(goes_on, false);) {
-            for (int64_t i = 0; i < walks; ++i) {
-              if (at[i] < 0) continue;
-              const Forest::Branch& branch = forest_.branches[at[i]];
-              const double value = x[branch.feature];
-              at[i] = branch.next[static_cast<int>(holds(branch, value)) |
-                                  (static_cast<int>(branch.takes_missing) & static_cast<int>(std::isnan(value)))];
-              goes_on = true;
-            }
-          }
-          for (int64_t i = 0; i < walks; ++i) count_votes(forest_.leaves[~at[i]], &scores[row * forest_.targets]);
-        }
-      }
-    }
-    for (size_t i = 0; i < scores.size(); ++i) {
-      if (forest_.merge > Forest::kSum && std::isnan(scores[i])) scores[i] = 0;
-      if (forest_.merge == Forest::kMean) scores[i] /= static_cast<double>(std::max<int64_t>(trees, 1));
-      if (!forest_.base.empty()) scores[i] += forest_.base[i % forest_.targets];
+  void finish(std::span<const double> scores, T* out) const {
+    for (size_t i = 0, target = 0; i < scores.size();
+         ++i, target = std::cmp_equal(target + 1, trees_.targets) ? 0 : target + 1) {
+      double score = trees_.merge > Forest::kSum && std::isnan(scores[i]) ? 0 : scores[i];
+      if (trees_.merge == Forest::kMean) score /= static_cast<double>(std::max<size_t>(trees_.roots.size(), 1));
+      out[i] = static_cast<T>(base_.empty() ? score : score + base_[target]);
     }
   }
 
-  void count_votes(Range votes, double* scores) const {
-    for (int64_t v = votes.begin; v < votes.end; ++v) {
-      const auto [target, weight] = forest_.votes[v];
-      double& score = scores[target];
-      score = forest_.merge <= Forest::kSum   ? score + weight
-              : forest_.merge == Forest::kMin ? std::fmin(score, weight)
-                                              : std::fmax(score, weight);
-    }
-  }
-
-  Forest forest_;
+  CompactForest<T> trees_;
+  std::vector<double> base_;
   int64_t features_ = 0;
-  bool is_uniform_ = true;
+  mutable std::mutex mutex_;
+  mutable bool has_tried_scan_ = false;
+  mutable std::optional<ForestScan> scan_;
 };
 
 }  // namespace
 
-OperatorPtr forest_operator(Forest forest) { return std::make_shared<TreeEnsemble>(std::move(forest)); }
+OperatorPtr forest_operator(const Forest& forest, ElementType type) {
+  check_forest(forest);
+  if (type == ElementType::Double) return std::make_shared<TreeEnsemble<double>>(forest);
+  return std::make_shared<TreeEnsemble<float>>(forest);
+}
 
 }  // namespace ortolan::engine

@@ -35,8 +35,8 @@ struct Forest {
   std::vector<double> base;  // added to each target's result, or empty
 };
 
-// From float32 or float64 [rows, features] to float64 [rows, targets]. Fails for a link that leads nowhere or in a
-// circle.
-OperatorPtr forest_operator(Forest forest);
+// From [rows, features] to [rows, targets], both of `type`: float32 or float64. Sums are float64. Fails for a link that
+// leads nowhere or in a circle.
+OperatorPtr forest_operator(const Forest& forest, ElementType type);
 
 }  // namespace ortolan::engine

@@ -99,9 +99,9 @@ Forest read_named_nodes(const Lowering& node, const std::string& prefix) {
   return forest;
 }
 
-Value* scores_of(Lowering& node, Forest forest) {
+Value* scores_of(Lowering& node, const Forest& forest) {
   Value* x = feature_rows(node);
-  return cast(node, node.add(forest_operator(std::move(forest)), {x}), x->fact.type);
+  return node.add(forest_operator(forest, x->fact.type), {x});
 }
 
 void lower_regressor(Lowering& node) {
@@ -109,8 +109,7 @@ void lower_regressor(Lowering& node) {
   forest.targets = node.count("n_targets", 1);
   forest.merge = std::array{Forest::kSum, Forest::kMean, Forest::kMin,
                             Forest::kMax}[node.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"})];
-  node.finish(
-      {cast(node, transformed(node, scores_of(node, std::move(forest)), post_transform_of(node)), ElementType::Float)});
+  node.finish({cast(node, transformed(node, scores_of(node, forest), post_transform_of(node)), ElementType::Float)});
 }
 
 void lower_classifier(Lowering& node) {
@@ -132,7 +131,7 @@ void lower_classifier(Lowering& node) {
   } else if (forest.base.size() == 1) {
     forest.base.resize(forest.targets);
   }
-  Value* scores = scores_of(node, std::move(forest));
+  Value* scores = scores_of(node, forest);
   if (has_one_score) scores = for_both_classes(node, scores, is_probability);
   finish_classifier(node, best_class(node, scores), transformed(node, scores, transform));
 }
@@ -181,7 +180,7 @@ void lower_ensemble(Lowering& node) {
       merge >= 0 && merge <= Forest::kMax && transform >= 0 && transform <= static_cast<int64_t>(PostTransform::Probit),
       ErrorCode::InvalidGraph, "aggregate_function {} or post_transform {} is out of range", merge, transform);
   forest.merge = static_cast<Forest::Merge>(merge);
-  node.finish({transformed(node, scores_of(node, std::move(forest)), static_cast<PostTransform>(transform))});
+  node.finish({transformed(node, scores_of(node, forest), static_cast<PostTransform>(transform))});
 }
 
 constexpr OperatorEntry kEntries[] = {

@@ -2,53 +2,19 @@
 
 #include "ops/convolution/unfold.h"
 #include "ops/elementwise/cast.h"
-#include "ops/elementwise/elementwise.h"
-#include "ops/linear/matmul.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/quantization/conversions.h"
+#include "ops/quantization/integer_contraction.h"
 #include "ops/registry.h"
-#include "tensor/strided_loop.h"
 
 namespace ortolan::engine {
 namespace {
 
-// 8-bit values less their zero point, as int16. Products of those cannot saturate on any instruction set.
-class Centre final : public Broadcasting {
- public:
-  Centre() : Broadcasting("Centre") {}
-
-  void infer_types(Inference& node) const override {
-    node.expect_type(0, kBytes);
-    node.expect_same_type(1, 0);
-    node.out().type = ElementType::Int16;
-  }
-
-  void infer_shapes(Inference& node) const override {
-    check_broadcasts_to(node.shape(1), node.shape(0), "the zero point");
-    node.out().shape = node.shape(0);
-  }
-
-  void run(Execution& node) const override {
-    // Flipping the sign bit of both makes signed values unsigned, and keeps their difference.
-    const uint8_t flip = node.in(0).type == ElementType::Int8 ? 0x80 : 0;
-    StridedLoop(node.out(), node.inputs).run(node.team, 1, [flip](const StridedLoop::Block& block) {
-      const int64_t steps[] = {block.in[0].column_stride, block.in[1].column_stride};
-      for (int64_t row = 0; row < block.rows; ++row) {
-        const auto* x = reinterpret_cast<const uint8_t*>(block.in[0].data) + row * block.in[0].row_stride;
-        const auto* zero = reinterpret_cast<const uint8_t*>(block.in[1].data) + row * block.in[1].row_stride;
-        auto* y = reinterpret_cast<int16_t*>(block.out.data) + row * block.out.row_stride;
-        for (int64_t i = 0, count = block.columns; i < count; ++i)
-          y[i] = static_cast<int16_t>((x[i * steps[0]] ^ flip) - (zero[i * steps[1]] ^ flip));
-      }
-    });
-  }
-};
-
 bool is_single(const Value* parameter) { return parameter->fact.shape && product(*parameter->fact.shape) == 1; }
 
-Value* centred(Lowering& node, Value* x, Value* zero_point) {
-  if (zero_point && is_single(zero_point)) zero_point = reshape(node, zero_point, {});
-  return node.add(std::make_shared<Centre>(), {x, zero_point ? zero_point : node.scalar(x->fact.type, 0)});
+bool has_one_byte_code(const Value* zero_point, ElementType type) {
+  return kBytes.contains(type) && (zero_point == nullptr || (is_single(zero_point) && zero_point->fact.type == type));
 }
 
 Value* as_float(Lowering& node, Value* x) { return cast(node, x, ElementType::Float); }
@@ -93,6 +59,10 @@ Value* parameter_of(Lowering& node, size_t input) {
 void lower_quantize(Lowering& node) {
   const ElementType type = node.element_type("output_dtype", node.input(2) ? node.stated_type(2) : ElementType::Uint8);
   const ElementType precision = node.element_type("precision", node.stated_type(1));
+  if (!kHalfFloats.contains(precision) && is_single(node.input(1)) && has_one_byte_code(node.input(2), type)) {
+    return node.finish(std::make_shared<Quantize>(type),
+                       {as_float(node, node.input(0)), as_float(node, node.input(1)), node.input(2)});
+  }
   const auto in_precision = [&](Value* x) {
     return as_float(node, kHalfFloats.contains(precision) ? cast(node, x, precision) : x);
   };
@@ -101,23 +71,19 @@ void lower_quantize(Lowering& node) {
 }
 
 void lower_dequantize(Lowering& node) {
-  Value* x = as_float(node, node.input(0));
-  if (node.input(2)) x = node.emit("Sub", {x, parameter_of(node, 2)});
   node.set_result_type(
       0, node.element_type("output_dtype",
                            kFloats.contains(node.stated_type(1)) ? node.stated_type(1) : ElementType::Float));
-  node.finish({node.emit("Mul", {x, parameter_of(node, 1)})});
+  Value* scale = parameter_of(node, 1);
+  Value* zero_point = node.input(2) ? parameter_of(node, 2) : node.scalar(ElementType::Float, 0);
+  if (kBytes.contains(node.type()))
+    return node.finish(std::make_shared<Dequantize>(), {node.input(0), scale, zero_point});
+  Value* x = as_float(node, node.input(0));
+  node.finish({node.emit("Mul", {node.input(2) ? node.emit("Sub", {x, zero_point}) : x, scale})});
 }
 
 void lower_dynamic_quantize(Lowering& node) {
-  Value* x = node.input(0);
-  Value* lowest = node.emit("Min", {node.emit("ReduceMin", {x}, {{"keepdims", 0}}), 0.0});
-  Value* highest = node.emit("Max", {node.emit("ReduceMax", {x}, {{"keepdims", 0}}), 0.0});
-  Value* scale = node.emit("Div", {node.emit("Sub", {highest, lowest}), 255.0});
-  scale = node.emit("Where", {node.emit("Equal", {scale, 0.0}), node.scalar(node.type(), 1), scale});
-  Value* zero_point =
-      to_quantized(node, node.emit("Neg", {node.emit("Div", {lowest, scale})}), nullptr, ElementType::Uint8);
-  node.finish({to_quantized(node, node.emit("Div", {x, scale}), zero_point, ElementType::Uint8), scale, zero_point});
+  node.finish(node.add_node(dynamic_quantize(), node.inputs(), 3).outputs);
 }
 
 // The inputs are a, b and y, each followed by its scale and zero point.
@@ -137,14 +103,19 @@ void lower_linear_matmul(Lowering& node) {
       {to_quantized(node, node.emit("Mul", {sums, factor}), per_row(node, node.input(7)), node.stated_type(7))});
 }
 
-Value* integer_convolution(Lowering& node, Value* x, Value* x_zero_point, Value* filter, Value* filter_zero_point) {
-  return convolve_unfolded(node, centred(node, x, x_zero_point),
-                           centred(node, filter, spread_over(node, filter_zero_point, filter, 0)), int16_matmul());
+Value* add_integer_node(Lowering& node, OperatorPtr op, std::vector<Value*> operands_and_zero_points) {
+  operands_and_zero_points.resize(IntegerContraction::kInputCount);
+  return node.add(std::move(op), std::move(operands_and_zero_points));
+}
+
+Value* convolve(Lowering& node, Value* x, Value* x_zero_point, Value* filter, Value* filter_zero_point) {
+  return add_integer_node(node, integer_convolution(WindowAttributes(node), node.count("group", 1)),
+                          {x, filter, x_zero_point, filter_zero_point});
 }
 
 void lower_linear_conv(Lowering& node) {
-  Value* sums = add_channel_bias(
-      node, integer_convolution(node, node.input(0), node.input(2), node.input(3), node.input(5)), node.input(8));
+  Value* sums =
+      add_channel_bias(node, convolve(node, node.input(0), node.input(2), node.input(3), node.input(5)), node.input(8));
   Value* factor = node.emit("Div", {node.emit("Mul", {node.input(1), node.input(4)}), node.input(6)});
   Value* steps = node.emit("Mul", {as_float(node, sums), spread_over(node, factor, sums, 1)});
   node.finish({to_quantized(node, steps, node.input(7), node.stated_type(7))});
@@ -159,9 +130,7 @@ constexpr OperatorEntry kEntries[] = {
        node.finish({integer_product(node, node.input(0), node.input(2), node.input(1), node.input(3))});
      }},
     {"ConvInteger", 2, 4,
-     [](Lowering& node) {
-       node.finish({integer_convolution(node, node.input(0), node.input(2), node.input(1), node.input(3))});
-     }},
+     [](Lowering& node) { node.finish({convolve(node, node.input(0), node.input(2), node.input(1), node.input(3))}); }},
     {"QLinearMatMul", 8, 8, lower_linear_matmul},
     {"QLinearConv", 8, 9, lower_linear_conv},
 };
@@ -169,6 +138,8 @@ constexpr OperatorEntry kEntries[] = {
 }  // namespace
 
 Value* to_quantized(Lowering& node, Value* steps, Value* zero_point, ElementType type) {
+  if (steps->fact.type == ElementType::Float && has_one_byte_code(zero_point, type))
+    return node.add(std::make_shared<Quantize>(type), {steps, node.scalar(ElementType::Float, 1), zero_point});
   const bool is_integer = !kSmallFloats.contains(type);
   check(element_size(type) <= 2 && (kIntegers | kSmallIntegers | kSmallFloats).contains(type), ErrorCode::InvalidGraph,
         "there is no quantization to {}", type);
@@ -187,7 +158,18 @@ Value* per_row(Lowering& node, Value* parameter) {
 }
 
 Value* integer_product(Lowering& node, Value* a, Value* a_zero_point, Value* b, Value* b_zero_point) {
-  return node.add(int16_matmul(), {centred(node, a, per_row(node, a_zero_point)), centred(node, b, b_zero_point)});
+  const bool is_per_column =
+      !b_zero_point || is_single(b_zero_point) || (b_zero_point->fact.shape && b_zero_point->fact.rank() == 1);
+  if (is_per_column && (!a_zero_point || is_single(a_zero_point)))
+    return add_integer_node(node, integer_matmul(), {a, b, a_zero_point, b_zero_point});
+  const auto centred = [&](Value* x, Value* zero_point) {
+    check(kBytes.contains(x->fact.type), ErrorCode::InvalidGraph, "an operand is {}, but must be one of {}",
+          x->fact.type, kBytes);
+    Value* wide = cast(node, x, ElementType::Int32);
+    return zero_point ? with_shape_of(node, node.emit("Sub", {wide, cast(node, zero_point, ElementType::Int32)}), x)
+                      : wide;
+  };
+  return node.emit("MatMul", {centred(a, per_row(node, a_zero_point)), centred(b, b_zero_point)});
 }
 
 OperatorEntries quantize_operators() { return kEntries; }

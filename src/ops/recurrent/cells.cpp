@@ -44,8 +44,8 @@ struct Cell {
   bool resets_late;    // a GRU applies its reset gate after the product
 
   int64_t gates() const { return kind == kSimple ? 1 : kind == kGru ? 3 : 4; }
-  // The gates that one product with the state serves. A GRU's last gate needs a product of its own.
-  int64_t first_gates() const { return kind == kGru ? 2 : gates(); }
+  // The gates that one product with the state serves. After an early reset, a GRU's last gate needs its own.
+  int64_t first_gates() const { return kind == kGru && !resets_late ? 2 : gates(); }
 };
 
 // The inputs of a Recurrence. `kExtra` holds an LSTM's peepholes, or the bias inside a GRU's late reset.
@@ -63,6 +63,36 @@ void pack_weights(const Cell& cell, const Tensor& weights, float* packed) {
 int64_t packed_size(const Cell& cell, int64_t size) {
   return packed_floats(size, cell.first_gates() * size) +
          packed_floats(size, (cell.gates() - cell.first_gates()) * size);
+}
+
+// out = a op b, where `out` may be either.
+template <Opcode kOpcode, class T>
+void combine(const T* a, const T* b, int64_t count, T* out) {
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr Instruction kStep = {.opcode = kOpcode, .a = 0, .b = 1};
+    const Operand operands[] = {{a, 0, 1}, {b, 0, 1}};
+    kernels().run_program(&kStep, 1, operands, 1, count, out, 0);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = kOpcode == Opcode::Add ? a[i] + b[i] : a[i] * b[i];
+  }
+}
+
+// out = (1 - share) * rest + share * part
+template <class T>
+void blend(const T* share, const T* part, const T* rest, int64_t count, T* out) {
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr uint8_t kFirst = kProgramInputs;
+    constexpr uint8_t kSecond = kProgramInputs + 1;
+    constexpr Instruction kSteps[] = {{Opcode::Sub, kFirst, 3, 0},
+                                      {Opcode::Mul, kFirst, kFirst, 2},
+                                      {Opcode::Mul, kSecond, 0, 1},
+                                      {Opcode::Add, kFirst, kFirst, kSecond}};
+    const float one = 1;
+    const Operand operands[] = {{share, 0, 1}, {part, 0, 1}, {rest, 0, 1}, {&one, 0, 0}};
+    kernels().run_program(kSteps, std::size(kSteps), operands, 1, count, out, 0);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = (1 - share[i]) * rest[i] + share[i] * part[i];
+  }
 }
 
 template <class T>
@@ -100,14 +130,25 @@ class Steps {
     if (node.has(kLengths)) node.out().clear();
   }
 
-  void run() {
-    for (step_ = 0; step_ < steps_; ++step_) {
-      for (int64_t row = 0; row < batch_; ++row)
-        std::copy_n(node_.in(0).template as<T>() + place(row) * width_, width_, gates_ + row * width_);
-      add_product(hidden_, {0, cell_.first_gates()}, gates_, width_);
-      if (cell_.kind == Cell::kGru) gru_candidates();
-      for (int64_t row = 0; row < batch_; ++row) {
-        if (step_ >= lengths_[row]) continue;
+  // Entries of a batch never meet, so threads take their own through all steps. With few, they share each product.
+  void run() const {
+    const double cycles = multiply_cycles(static_cast<double>(node_.in(0).count() * size_));
+    const int64_t groups = node_.team.chunks_for(std::clamp<int64_t>(batch_ / 2, 1, node_.team.size()), cycles);
+    node_.team.for_each(groups, [&](int64_t group, int) { run_rows(part_of(batch_, groups, group)); });
+  }
+
+ private:
+  void run_rows(Range rows) const {
+    const int64_t late = cell_.kind == Cell::kGru && cell_.resets_late ? size_ : 0;
+    for (int64_t step = 0; step < steps_; ++step) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        T* end = std::copy_n(projected(step, row), width_ - late, gates_ + row * width_);
+        extra_ ? std::copy_n(extra_, late, end) : std::fill_n(end, late, 0);
+      }
+      add_product(hidden_, rows, {0, cell_.first_gates()});
+      if (cell_.kind == Cell::kGru) gru_candidates(step, rows);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        if (step >= lengths_[row]) continue;
         T* h = hidden_ + row * size_;
         T* gates = gates_ + row * width_;
         if (cell_.kind == Cell::kLstm) {
@@ -115,18 +156,20 @@ class Steps {
         } else {
           T* candidate = gates + width_ - size_;
           activate(cell_.activations.back(), candidate, 1);
-          for (int64_t i = 0; i < size_; ++i)
-            h[i] = cell_.kind == Cell::kGru ? (1 - gates[i]) * candidate[i] + gates[i] * h[i] : candidate[i];
+          cell_.kind == Cell::kGru ? blend(gates, h, candidate, size_, h) : void(std::copy_n(candidate, size_, h));
         }
-        std::copy_n(h, size_, node_.out().template as<T>() + place(row) * size_);
+        std::copy_n(h, size_, node_.out().template as<T>() + place(step, row) * size_);
       }
     }
   }
 
- private:
   // The row of the inputs and outputs that an entry of the batch is at.
-  int64_t place(int64_t row) const {
-    return (cell_.is_reversed && step_ < lengths_[row] ? lengths_[row] - 1 - step_ : step_) * batch_ + row;
+  int64_t place(int64_t step, int64_t row) const {
+    return (cell_.is_reversed && step < lengths_[row] ? lengths_[row] - 1 - step : step) * batch_ + row;
+  }
+
+  const T* projected(int64_t step, int64_t row) const {
+    return node_.in(0).template as<T>() + place(step, row) * width_;
   }
 
   void activate(const Activation& activation, T* x, int64_t gates) const {
@@ -135,51 +178,54 @@ class Steps {
     activation.apply(x, gates * size_);
   }
 
-  // sums += state * the weights of these gates
-  void add_product(const T* state, Range gates, T* sums, int64_t stride) const {
+  // Adds the state times the weights of some gates to those gates.
+  void add_product(const T* state, Range rows, Range gates) const {
+    const Kernels& k = kernels();
     const int64_t columns = gates.size() * size_;
-    const int64_t panel = kernels().panel_width;
-    node_.team.for_ranges(ceil_div(columns, panel), (batch_ + 2) * size_ * panel / 12, [&](Range panels, int) {
-      const Range part = {panels.begin * panel, std::min(panels.end * panel, columns)};
-      if constexpr (std::is_same_v<T, float>) {
-        kernels().multiply({.rows = batch_,
-                            .columns = part.size(),
-                            .depth = size_,
-                            .a = state,
-                            .a_stride = size_,
-                            .b = weights_ + packed_floats(size_, gates.begin * size_) + part.begin * size_,
-                            .b_is_cached = true,
-                            .c = sums + part.begin,
-                            .c_stride = stride,
-                            .finish = {.addend = sums + part.begin, .addend_stride = stride}});
-      } else {
-        for (int64_t row = 0; row < batch_; ++row) {
-          for (int64_t column = part.begin; column < part.end; ++column) {
-            T& sum = sums[row * stride + column];
-            sum = std::inner_product(state + row * size_, state + (row + 1) * size_,
-                                     weights_ + (gates.begin * size_ + column) * size_, sum);
+    T* sums = gates_ + rows.begin * width_ + gates.begin * size_;
+    state += rows.begin * size_;
+    node_.team.for_ranges(
+        ceil_div(columns, k.panel_width), (rows.size() + 3) * size_ * k.panel_width / 12, [&](Range panels, int) {
+          const Range part = {panels.begin * k.panel_width, std::min(panels.end * k.panel_width, columns)};
+          if constexpr (std::is_same_v<T, float>) {
+            const FloatMode mode(FloatMode::kFlush);
+            (batch_ == 1 ? k.multiply_row
+                         : k.multiply)({.rows = rows.size(),
+                                        .columns = part.size(),
+                                        .depth = size_,
+                                        .a = state,
+                                        .a_stride = size_,
+                                        .b = weights_ + packed_floats(size_, gates.begin * size_) + part.begin * size_,
+                                        .b_is_cached = true,
+                                        .c = sums + part.begin,
+                                        .c_stride = width_,
+                                        .finish = {.addend = sums + part.begin, .addend_stride = width_}});
+          } else {
+            for (int64_t row = 0; row < rows.size(); ++row) {
+              for (int64_t column = part.begin; column < part.end; ++column) {
+                T& sum = sums[row * width_ + column];
+                sum = std::inner_product(state + row * size_, state + (row + 1) * size_,
+                                         weights_ + (gates.begin * size_ + column) * size_, sum);
+              }
+            }
           }
-        }
-      }
-    });
+        });
   }
 
   // The gates are update, reset and candidate.
-  void gru_candidates() const {
-    for (int64_t row = 0; row < batch_; ++row) {
-      T* gates = gates_ + row * width_;
-      activate(cell_.activations[0], gates, 2);
-      for (int64_t i = 0; i < size_; ++i)
-        spare_[row * size_ + i] = !cell_.resets_late ? gates[size_ + i] * hidden_[row * size_ + i]
-                                  : extra_           ? extra_[i]
-                                                     : 0;
+  void gru_candidates(int64_t step, Range rows) const {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      T* reset = gates_ + row * width_ + size_;
+      T* candidate = reset + size_;
+      activate(cell_.activations[0], reset - size_, 2);
+      if (cell_.resets_late) {
+        combine<Opcode::Mul>(reset, candidate, size_, candidate);
+        combine<Opcode::Add>(projected(step, row) + 2 * size_, candidate, size_, candidate);
+      } else {
+        combine<Opcode::Mul>(reset, hidden_ + row * size_, size_, spare_ + row * size_);
+      }
     }
-    if (!cell_.resets_late) return add_product(spare_, {2, 3}, gates_ + 2 * size_, width_);
-    add_product(hidden_, {2, 3}, spare_, size_);
-    for (int64_t row = 0; row < batch_; ++row) {
-      T* gates = gates_ + row * width_;
-      for (int64_t i = 0; i < size_; ++i) gates[2 * size_ + i] += gates[size_ + i] * spare_[row * size_ + i];
-    }
+    if (!cell_.resets_late) add_product(spare_, rows, {2, 3});
   }
 
   void lstm_state(T* in, T* c, T* h) const {
@@ -187,16 +233,23 @@ class Steps {
     T* forget = in + 2 * size_;
     T* candidate = in + 3 * size_;
     const auto peep = [&](T* gate) {
-      for (int64_t i = 0; i < size_; ++i) gate[i] += extra_[gate - in + i] * c[i];
+      combine<Opcode::Mul>(extra_ + (gate - in), c, size_, h);
+      combine<Opcode::Add>(gate, h, size_, gate);
       activate(cell_.activations[0], gate, 1);
     };
     extra_ ? (peep(in), peep(forget)) : activate(cell_.activations[0], in, 3);
     activate(cell_.activations[1], candidate, 1);
-    for (int64_t i = 0; i < size_; ++i)
-      h[i] = c[i] = (cell_.couples_gates ? 1 - in[i] : forget[i]) * c[i] + in[i] * candidate[i];
+    if (cell_.couples_gates) {
+      blend(in, candidate, c, size_, c);
+    } else {
+      combine<Opcode::Mul>(forget, c, size_, c);
+      combine<Opcode::Mul>(in, candidate, size_, candidate);
+      combine<Opcode::Add>(c, candidate, size_, c);
+    }
     if (extra_) peep(out);
+    std::copy_n(c, size_, h);
     cell_.activations[2].apply(h, size_);
-    for (int64_t i = 0; i < size_; ++i) h[i] *= out[i];
+    combine<Opcode::Mul>(h, out, size_, h);
   }
 
   const Cell& cell_;
@@ -205,7 +258,6 @@ class Steps {
   int64_t batch_;
   int64_t size_;
   int64_t width_;
-  int64_t step_ = 0;
   T* hidden_;
   T* memory_;
   T* gates_;
@@ -252,8 +304,8 @@ class Recurrence final : public Operator {
     if (!weights || weights->type != ElementType::Float || weights->rank() != 2 ||
         weights->shape[0] != cell_.gates() * weights->shape[1])
       return std::nullopt;
-    return Packing{kWeights, format("{} gates", cell_.gates()), 4 * packed_size(cell_, weights->shape[1]),
-                   [this](const Tensor& source, std::byte* packed) {
+    return Packing{kWeights, format("{} of {} gates", cell_.first_gates(), cell_.gates()),
+                   4 * packed_size(cell_, weights->shape[1]), [this](const Tensor& source, std::byte* packed) {
                      pack_weights(cell_, source, reinterpret_cast<float*>(packed));
                    }};
   }

@@ -40,6 +40,30 @@ def test_preallocated_outputs_are_filled(ort):
     assert ort.code(ort.Run, session, None, ["x"], [ort.value([1])], 1, ["y"], 1, outputs) != OK
 
 
+def test_a_cache_grows_in_the_buffer_that_past_and_present_share(ort, random):
+    model = parse(
+        """(float[1,1,32] q, float[1,1,16] k, float[1,1,16] v, float[1,1,n,16] keys, float[1,1,n,16] values,
+            int32[1] last, int32 total) => (float[1,1,32] y, float[1,1,n,16] all_keys, float[1,1,n,16] all_values) {
+          y, all_keys, all_values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+            q, k, v, keys, values, last, total)
+        }"""
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    session, names = ort.session(model), [x.name for x in model.graph.input]
+    caches = np.full((2, 1, 1, 8, 16), 7, np.float32)
+    shared = [ort.value(cache) for cache in caches]
+    q, k, v = (random.standard_normal((4, 1, 1, size), np.float32) for size in (32, 16, 16))
+    for step in range(4):
+        lengths = [ort.value(np.array([step], np.int32)), ort.value(np.array(step + 1, np.int32))]
+        inputs, outputs = [ort.value(x[step]) for x in (q, k, v)] + shared + lengths, (Pointer * 3)(None, *shared)
+        ort.Run(session, None, names, inputs, 7, ["y", "all_keys", "all_values"], 3, outputs)
+        weights = np.exp(q[step].reshape(2, 16) @ k[: step + 1, 0, 0].T / 4)
+        wanted = weights / weights.sum(1, keepdims=True) @ v[: step + 1, 0, 0]
+        np.testing.assert_allclose(ort.array(ort.own("Value", outputs[0])).reshape(2, 16), wanted, atol=1e-5)
+    np.testing.assert_array_equal(caches[:, 0, 0, :4], np.stack([k, v])[:, :, 0, 0])
+    assert (caches[:, 0, 0, 4:] == 7).all()
+
+
 def test_run_options_are_read_back(ort):
     options = ort.own("RunOptions", ort.CreateRunOptions())
     assert [ort.RunOptionsGetRunLogSeverityLevel(options), ort.RunOptionsGetRunLogVerbosityLevel(options)] == [-1, 0]
