@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 import ort_client
-from ort_client import Array, Feed, Pointer, c_array
+from ort_client import Array, Feed, Pointer, as_array, c_array
 
 OPENVINO = Path("openvino")
 
@@ -21,7 +21,9 @@ OPENVINO = Path("openvino")
 class Runner(Protocol):
     def run(self, feed: Feed) -> list[Array]: ...
 
-    def repeat(self, feeds: list[Feed], times: int) -> None: ...
+    def prepare(self, feeds: list[Feed]) -> None: ...
+
+    def repeat(self, times: int) -> None: ...
 
 
 class LibraryRunner:
@@ -29,20 +31,20 @@ class LibraryRunner:
 
     def __init__(self, library: Path, model: Path, threads: int) -> None:
         self.session = ort_client.Session(ort_client.Runtime(library), model, threads)
-        self.calls: list[tuple[Any, ...]] = []
         self.loop = c.CDLL(str(ort_client.ROOT / "build/lib/librun_loop.so")).run_loop
         self.loop.restype = Pointer
 
     def run(self, feed: Feed) -> list[Array]:
         return self.session.run(feed)
 
-    def repeat(self, feeds: list[Feed], times: int) -> None:
-        if not self.calls:
-            self.calls = [self.session.arguments(feed) for feed in feeds]
-            words = [x.value if isinstance(x, c.c_size_t) else c.addressof(x) for call in self.calls for x in call]
-            self.words = c_array(c.c_size_t, words)
+    def prepare(self, feeds: list[Feed]) -> None:
+        self.calls = [self.session.arguments(feed) for feed in feeds]
+        words = [x.value if isinstance(x, c.c_size_t) else c.addressof(x) for call in self.calls for x in call]
+        self.words = c_array(c.c_size_t, words)
+
+    def repeat(self, times: int) -> None:
         runtime = self.session.runtime
-        runtime.check(self.loop(runtime.table, self.session.handle, self.words, len(feeds), times))
+        runtime.check(self.loop(runtime.table, self.session.handle, self.words, len(self.calls), times))
 
 
 class OpenVinoRunner:
@@ -62,8 +64,11 @@ class OpenVinoRunner:
     def run(self, feed: Feed) -> list[Array]:
         return list(self.request.infer(feed).to_tuple())
 
-    def repeat(self, feeds: list[Feed], times: int) -> None:
-        for feed in feeds * times:
+    def prepare(self, feeds: list[Feed]) -> None:
+        self.feeds = feeds
+
+    def repeat(self, times: int) -> None:
+        for feed in self.feeds * times:
             self.request.infer(feed, share_inputs=True, share_outputs=True)
 
 
@@ -85,12 +90,13 @@ def serve(pipe: Connection, library: Path, folder: Path, threads: int) -> None:
         )
         runner.run(feeds[0])
         pipe.send((time.perf_counter() - start, len(feeds)))
+        runner.prepare(feeds)
         while passes := pipe.recv():
-            runner.repeat(feeds, 1 + passes // 4)  # warms the caches after the other engine's turn
+            runner.repeat(1 + passes // 4)  # warms the caches after the other engine's turn
             start = time.perf_counter()
-            runner.repeat(feeds, passes)
+            runner.repeat(passes)
             pipe.send((time.perf_counter() - start) / passes / len(feeds))
-        pipe.send((megabytes("VmHWM") - before, [x for feed in feeds for x in runner.run(feed)]))
+        pipe.send((megabytes("VmHWM") - before, [as_array(x) for feed in feeds for x in runner.run(feed)]))
     except Exception as error:
         pipe.send(RuntimeError(str(error)))
 
@@ -98,7 +104,10 @@ def serve(pipe: Connection, library: Path, folder: Path, threads: int) -> None:
 class Engine:
     def __init__(self, library: Path, folder: Path, threads: int) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
-        self.process = multiprocessing.Process(target=serve, args=(theirs, library, folder, threads))
+        # A forked process would start with the heap of this one, and seem to need less memory or more.
+        self.process = multiprocessing.get_context("spawn").Process(
+            target=serve, args=(theirs, library, folder, threads)
+        )
         self.process.start()
         theirs.close()
         self.first_answer, self.feeds = self._receive()

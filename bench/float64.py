@@ -25,7 +25,7 @@ def saturated(steps: Array, dtype: Any) -> Array:
     return np.asarray(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
-# ONNX's own versions of these go through float32, or are too slow for a whole network.
+# ONNX's own versions of these go through float32, or cannot cope with the sizes of a real network.
 class QuantizeLinear(OpRun):  # type: ignore[misc]
     def _run(self, x: Array, scale: Array, zero: Array, axis: int, **_: Any) -> Any:
         return (saturated(np.rint(x / along(axis, scale, x)) + along(axis, zero, x), zero.dtype),)
@@ -48,6 +48,13 @@ class ConvInteger(OpRun):  # type: ignore[misc]
         conv = onnx.NodeProto(op_type="Conv", input=["x", "w"], output=["y"], attribute=self.onnx_node.attribute)
         sums = ReferenceEvaluator(conv).run(None, {"x": x - along(0, x_zero, x), "w": w - along(0, w_zero, w)})[0]
         return (sums.astype(np.int32),)
+
+
+class GatherElements(OpRun):  # type: ignore[misc]
+    def _run(self, data: Array, indices: Array, axis: int) -> Any:
+        places = list(np.indices(indices.shape, sparse=True))
+        places[axis] = indices
+        return (data[tuple(places)],)
 
 
 class MatMulNBits(OpRun):  # type: ignore[misc]
@@ -77,7 +84,7 @@ def reference(model: onnx.ModelProto, feed: Feed) -> list[Array]:
     for op_type, attribute in attributes:
         if (op_type, attribute.name, attribute.i) == ("Cast", "to", onnx.TensorProto.FLOAT):
             attribute.i = onnx.TensorProto.DOUBLE
-    operators = [QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, ConvInteger, MatMulNBits]
+    operators = [QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, ConvInteger, GatherElements, MatMulNBits]
     with np.errstate(all="ignore"):
         results = ReferenceEvaluator(wide, new_ops=operators).run(None, {k: widened(v) for k, v in feed.items()})
     return [np.asarray(x) for x in results]

@@ -198,6 +198,11 @@ class Session:
                 self.runtime.raw("ReleaseValue", Pointer(value))
 
 
+def as_array(output: Any) -> Array:
+    """The maps of a ZipMap become rows."""
+    return np.array([[row[key] for key in sorted(row)] for row in output]) if isinstance(output, list) else output
+
+
 def relative_error(got: Array, wanted: Array) -> float:
     """In the L2 norm. Infinite if the shapes differ or if either holds a NaN."""
     if got.shape != wanted.shape:

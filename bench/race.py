@@ -1,7 +1,8 @@
 """Times Ortolan beside ONNX Runtime, and compares their answers.
 
 The engines take turns, and the median ratio of the turns counts. Every ratio is peer / ours, so above 1 is better.
-A workload whose answers differ counts as failed.
+A workload whose answers differ counts as failed. In a quantized model, one rounding that goes the other way changes all
+that follows. So there each engine is compared with float64, and ours must be about as close as the peer.
 """
 
 import argparse
@@ -13,8 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+
 from engines import OPENVINO, Engine, end_engines
-from ort_client import ROOT, installed_peer, relative_error
+from ort_client import ROOT, Array, installed_peer, relative_error
 
 
 @dataclass
@@ -26,7 +29,23 @@ class Result:
     start: float
     memory: float
     error: float
+    peer_error: float | None
     speed_over_openvino: float | None
+
+
+def errors(folder: Path, ours: list[Array], theirs: list[Array]) -> tuple[float, float | None]:
+    """Ours against the peer's answers, or both against those in float64."""
+    tolerance = float((folder / "tolerance.txt").read_text())
+    if (folder / "float64.npz").exists():
+        exact = list(np.load(folder / "float64.npz").values())
+        error, peer_error = (max(map(relative_error, x[-len(exact) :], exact)) for x in (ours, theirs))
+        if error > 1.25 * peer_error + tolerance:
+            raise RuntimeError(f"the answers are {error:.1e} from float64, and the peer's only {peer_error:.1e}")
+        return error, peer_error
+    error = max(relative_error(a, b) for a, b in zip(ours, theirs, strict=True))
+    if error > tolerance:
+        raise RuntimeError(f"the answers differ by {error:.1e}")
+    return error, None
 
 
 def race(folder: Path, libraries: list[Path], threads: int, turns: int) -> Result:
@@ -43,9 +62,6 @@ def race(folder: Path, libraries: list[Path], threads: int, turns: int) -> Resul
             seconds[engine].append(engine.ask(passes[engine]))
     ours, peer, *others = seconds.values()
     (memory, answers), (peer_memory, peer_answers) = (engine.ask(0) for engine in engines[:2])
-    error = max(relative_error(a, b) for a, b in zip(answers, peer_answers, strict=True))
-    if error > float((folder / "tolerance.txt").read_text()):
-        raise RuntimeError(f"the answers differ by {error:.1e}")
 
     def ratio(theirs: list[float]) -> float:
         return statistics.median(b / a for a, b in zip(ours, theirs, strict=True))
@@ -57,7 +73,7 @@ def race(folder: Path, libraries: list[Path], threads: int, turns: int) -> Resul
         ratio(peer),
         start[1] / start[0],
         peer_memory / memory,
-        error,
+        *errors(folder, answers, peer_answers),
         ratio(others[0]) if others else None,
     )
 
@@ -74,7 +90,7 @@ def main() -> None:
         "workloads",
         nargs="*",
         default=["float"],
-        help="names, or the groups float, suite, further, trained and published",
+        help="names, or the groups float, suite, further, assorted, language, trained and published",
     )
     parser.add_argument("--cache", type=Path, required=True, help="where the models are kept")
     parser.add_argument("--peer", type=Path, default=installed_peer(), help="the peer's library")
@@ -90,14 +106,15 @@ def main() -> None:
 
     print(f"Against {options.peer.name}, at {options.threads} thread(s)")
     print(
-        f"{'workload':20}{'ours ms':>10}{'peer ms':>10}{'speed':>8}{'start':>8}{'memory':>8}{'error':>10}"
+        f"{'workload':20}{'ours ms':>10}{'peer ms':>10}{'speed':>8}{'start':>8}{'memory':>8}{'error':>10}{'peer':>10}"
         + f"{'OpenVINO':>10}" * options.openvino
     )
     results = []
     for folder in folders:
         try:
             results.append(r := race(folder, libraries, options.threads, options.turns))
-            third = f"{r.speed_over_openvino:9.2f}x" if r.speed_over_openvino else ""
+            third = f"{r.peer_error:10.1e}" if r.peer_error else " " * 10
+            third += f"{r.speed_over_openvino:9.2f}x" if r.speed_over_openvino else ""
             print(
                 f"{r.workload:20}{r.milliseconds:10.4g}{r.peer_milliseconds:10.4g}{r.speed:7.2f}x{r.start:7.2f}x{r.memory:7.2f}x{r.error:10.1e}{third}",
                 flush=True,

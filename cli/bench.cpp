@@ -1,36 +1,43 @@
-#include <dlfcn.h>
-#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include <cmath>
+#include <fstream>
 #include <thread>
 
 #include "feed.h"
+#include "peer.h"
 #include "timing.h"
+#include "values.h"
 
 namespace ortolan::cli {
 namespace {
 
-Api load_library(const std::string& path) {
-  setenv("ORT_DISABLE_TELEMETRY", "1", 0);
-  // By an absolute path, since a bare name would find our own library, which is already loaded under the same one.
-  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw Error(fmt::format("cannot load the library '{}': {}", path, dlerror()));
-  const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"));
-  if (entry == nullptr) throw Error(fmt::format("'{}' does not export OrtGetApiBase", path));
-  return Api(*entry());
+// From loading the model to its first answer, and the growth of the peak resident memory over three runs.
+struct Start {
+  double seconds = NAN;
+  double bytes = NAN;
+};
+
+double memory_figure(std::string_view name) {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != name) continue;
+  double kilobytes = NAN;
+  status >> kilobytes;
+  return 1024 * kilobytes;
 }
 
 class Contender {
  public:
   Contender(const Arguments& arguments, const Api& api)
-      : model_(arguments.model, {.threads = arguments.threads},
-               Environment({.log_level = ORT_LOGGING_LEVEL_ERROR, .api = api})),
-        load_seconds_(since_start_.seconds()),
-        feed_(arguments, model_, api),
-        inputs_(feed_.inputs()) {
+      : model_(arguments.model, {.threads = arguments.threads}, quiet_environment(api)) {
+    seconds_to_answer = since_start_.seconds();
+    feed_.emplace(Feed(arguments, model_.inputs()).copy_for(api));
+    inputs_ = feed_->inputs();
     const Stopwatch first_run;
-    answer_ = model_.run(inputs_);
-    load_seconds_ += first_run.seconds();
+    answer = model_.run(inputs_);
+    seconds_to_answer += first_run.seconds();
   }
 
   void take_turn(double seconds) {
@@ -44,47 +51,69 @@ class Contender {
     turns.push_back(turn.seconds() / runs);
   }
 
-  void print(std::string_view name) const {
-    fmt::print("{:10}{:14.4g}{:20.4g}\n", name, 1e3 * median(turns), 1e3 * load_seconds_);
-  }
-  const Feed& feed() const { return feed_; }
-  const Outputs& answer() const { return answer_; }
+  const Feed& feed() const { return *feed_; }
 
+  double seconds_to_answer = 0;
   std::vector<double> turns;
+  Outputs answer;
 
  private:
   Stopwatch since_start_;
   Model model_;
-  double load_seconds_;
-  Feed feed_;
+  std::optional<Feed> feed_;
   std::vector<Input> inputs_;
-  Outputs answer_;
 };
 
-double relative_error(const Tensor& ours, const Tensor& theirs) {
-  if (ours.shape() != theirs.shape() || ours.type() != theirs.type()) return INFINITY;
-  const std::vector<double> a = to_doubles(ours);
-  const std::vector<double> b = to_doubles(theirs);
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]))) error += (a[i] - b[i]) * (a[i] - b[i]);
-    if (std::isfinite(b[i])) size += b[i] * b[i];
+// In a process of its own, where nothing has been loaded before. Its errors come again in this one.
+Start measure_start(const Arguments& arguments, const std::string& library) {
+  void* page = mmap(nullptr, sizeof(Start), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  auto* start = page == MAP_FAILED ? nullptr : new (page) Start;
+  const pid_t child = start ? fork() : -1;
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  if (child == 0) {
+    try {
+      const Api api = library.empty() ? Api() : load_library(library);
+      const double before = memory_figure("VmRSS:");
+      Contender contender(arguments, api);
+      contender.answer = {};
+      contender.take_turn(0);
+      *start = {contender.seconds_to_answer, memory_figure("VmHWM:") - before};
+    } catch (const std::exception&) {
+      _exit(kFailure);
+    }
+    _exit(kSuccess);
   }
-  return error == 0 ? 0 : std::isnan(error) ? INFINITY : std::sqrt(error / size);
+  waitpid(child, nullptr, 0);
+  return *start;
+}
+
+Json figures(const Contender& contender, const Start& start) {
+  return {{"run_seconds", median(contender.turns)}, {"start_seconds", start.seconds}, {"memory_bytes", start.bytes}};
+}
+
+void print_row(std::string_view name, const Json& row) {
+  fmt::print("{:10}{:14.4g}{:20.4g}{:>12}\n", name, 1e3 * row["run_seconds"].get<double>(),
+             1e3 * row["start_seconds"].get<double>(), byte_size(row["memory_bytes"]));
 }
 
 }  // namespace
 
-void bench(const Arguments& arguments) {
+ExitCode bench(const Arguments& arguments) {
   constexpr int kTurns = 8;
   // Both engines live in this process, so the workers of one get time to stop spinning before the other's turn.
   constexpr std::chrono::milliseconds kPause(150);
+  const bool compares = !arguments.other_library.empty();
+  std::optional<ProgressBar> progress(std::in_place, "Measuring", kTurns + 1);
+  // Whoever goes first would pay for reading the file.
+  measure_start(arguments, "");
+  const Start other_start = compares ? measure_start(arguments, arguments.other_library) : Start();
+  const Start our_start = measure_start(arguments, "");
   Contender ours(arguments, Api());
   std::optional<Contender> other;
-  if (!arguments.other_library.empty()) other.emplace(arguments, load_library(arguments.other_library));
+  if (compares) other.emplace(arguments, load_library(arguments.other_library));
   std::vector<double> ratios;
   for (int turn = 0; turn < kTurns; ++turn) {
+    progress->advance();
     if (other) std::this_thread::sleep_for(kPause);
     ours.take_turn(arguments.seconds / kTurns);
     if (!other) continue;
@@ -92,15 +121,31 @@ void bench(const Arguments& arguments) {
     other->take_turn(arguments.seconds / kTurns);
     ratios.push_back(other->turns.back() / ours.turns.back());
   }
+  progress.reset();
 
-  fmt::print("Inputs: {}\n{:10}{:>14}{:>20}\n", ours.feed().describe(), "", "ms per run", "ms to first answer");
-  ours.print("Ortolan");
-  if (!other) return;
-  other->print("other");
   double error = 0;
-  for (size_t i = 0; i < ours.answer().size(); ++i)
-    error = std::max(error, relative_error(ours.answer()[i], other->answer()[i]));
-  fmt::print("Ortolan is {:.2f}x as fast. The answers differ by {:.1e} (relative L2 error).\n", median(ratios), error);
+  for (size_t i = 0; other && i < ours.answer.size(); ++i)
+    error = std::max(error, difference(ours.answer, other->answer, i));
+  const bool agrees = !other || error <= tolerance_for(arguments);
+  Json report = {{"inputs", ours.feed().to_json()}, {"ortolan", figures(ours, our_start)}};
+  if (other)
+    report.update({{"other", figures(*other, other_start)},
+                   {"speed_ratio", median(ratios)},
+                   {"relative_error", error},
+                   {"agree", agrees}});
+  if (arguments.json) {
+    print_json(report);
+  } else {
+    fmt::print("Inputs: {}\n{:10}{:>14}{:>20}{:>12}\n", ours.feed().describe(), "", "ms per run", "ms to first answer",
+               "memory");
+    print_row("Ortolan", report["ortolan"]);
+    if (other) print_row("other", report["other"]);
+    if (other)
+      fmt::print("Ortolan is {:.2f}x as fast. The answers differ by {:.1e} (relative L2 error).\n", median(ratios),
+                 error);
+    if (!agrees) fmt::print("That is past the tolerance. `ortolan check` finds the node at which it begins.\n");
+  }
+  return agrees ? kSuccess : kAnswersDiffer;
 }
 
 }  // namespace ortolan::cli

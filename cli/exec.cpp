@@ -7,7 +7,7 @@
 
 namespace ortolan::cli {
 
-void exec(const Arguments& arguments) {
+ExitCode exec(const Arguments& arguments) {
   Dl_info library{};
   dladdr(OrtGetApiBase(), &library);
   std::string audit = std::filesystem::canonical(library.dli_fname).replace_filename("libortolan_redirect.so");

@@ -1,36 +1,14 @@
 #include "feed.h"
 
-#include <fmt/format.h>
-
-#include <bit>
 #include <charconv>
-#include <cmath>
 #include <random>
 
-#include "npy.h"
+#include "formats/npy.h"
+#include "formats/zip.h"
+#include "values.h"
 
 namespace ortolan::cli {
 namespace {
-
-template <class F>
-void with_type(Type type, const F& function) {
-  const auto among = [&]<class... T>(T... examples) { ((type == type_of<T>() ? function(examples) : void()), ...); };
-  among(float{}, double{}, Float16{}, BFloat16{}, bool{}, int8_t{}, int16_t{}, int32_t{}, int64_t{}, uint8_t{},
-        uint16_t{}, uint32_t{}, uint64_t{});
-}
-
-double to_double(auto value) { return static_cast<double>(value); }
-double to_double(BFloat16 value) { return std::bit_cast<float>(static_cast<uint32_t>(value) << 16); }
-
-double to_double(Float16 value) {
-  const int bits = static_cast<int>(value);
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  const double size = exponent == 31
-                          ? (fraction == 0 ? INFINITY : NAN)
-                          : std::ldexp(exponent == 0 ? fraction : fraction + 1024, std::max(exponent, 1) - 25);
-  return bits >> 15 != 0 ? -size : size;
-}
 
 std::map<std::string, int64_t> parse_dims(const std::vector<std::string>& texts, const std::vector<Port>& ports) {
   std::map<std::string, int64_t> sizes;
@@ -50,15 +28,17 @@ std::map<std::string, int64_t> parse_dims(const std::vector<std::string>& texts,
 }
 
 // Floats are random. Other types are all ones, which is a valid index and a mask that hides nothing.
-Tensor generate(const Port& port, const std::map<std::string, int64_t>& sizes, const Api& api) {
+Tensor generate(const Port& port, const std::map<std::string, int64_t>& sizes) {
+  if (port.kind != Kind::Tensor)
+    throw Error(fmt::format("the input '{}' is not a tensor, and the command line feeds only those", port.name));
   if (!port.shape)
-    throw Error(
-        fmt::format("the input '{}' has no declared shape, so it must be given as a file", printable(port.name)));
+    throw Error(fmt::format("the input '{}' has no declared shape, so it must be given as a file", port.name));
   Shape shape;
   for (const auto& [size, name] : *port.shape)
     shape.push_back(size >= 0 ? size : sizes.contains(name) ? sizes.at(name) : 1);
-  Tensor tensor = Tensor::zeros(port.type, shape, api);
-  std::mt19937 random(static_cast<uint32_t>(tensor.size()));
+  Tensor tensor = Tensor::zeros(port.type, shape);
+  for (size_t i = 0; port.type == Type::String && i < tensor.size(); ++i) tensor.set_string(i, "1");
+  std::mt19937 random(static_cast<uint32_t>(std::hash<std::string>()(port.name)));
   with_type(port.type, [&]<class T>(T) {
     for (T& value : tensor.mutable_data<T>()) {
       if constexpr (std::is_floating_point_v<T>) {
@@ -71,53 +51,93 @@ Tensor generate(const Port& port, const std::map<std::string, int64_t>& sizes, c
   return tensor;
 }
 
+const Port* port_named(const std::string& name, const std::vector<Port>& ports) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  return found == ports.end() ? nullptr : &*found;
+}
+
 }  // namespace
 
-Feed::Feed(const Arguments& arguments, const Model& model, const Api& api) {
-  const std::vector<Port>& ports = model.inputs();
+Feed::Feed(const Arguments& arguments, const std::vector<Port>& ports) {
   if (!arguments.inputs.empty() && !arguments.dims.empty())
     throw Error("--dim is for generated inputs, but input files were given");
   const auto sizes = parse_dims(arguments.dims, ports);
-  for (size_t i = 0; arguments.inputs.empty() && i < ports.size(); ++i) {
-    names_.push_back(ports[i].name);
-    tensors_.push_back(generate(ports[i], sizes, api));
+  for (const Port& port : ports) {
+    if (arguments.inputs.empty() && port.kind != Kind::Optional) tensors_.push_back({port.name, generate(port, sizes)});
   }
   for (const std::string& text : arguments.inputs) {
-    const size_t equals = std::filesystem::exists(text) ? std::string::npos : text.find('=');
-    if (equals == std::string::npos && names_.size() >= ports.size())
-      throw Error(fmt::format("the model has {} input(s), so there is none for '{}'", ports.size(), text));
-    names_.push_back(equals == std::string::npos ? ports[names_.size()].name : text.substr(0, equals));
-    tensors_.push_back(read_npy(text.substr(equals + 1), api));
+    std::error_code ignored;
+    const size_t equals = std::filesystem::exists(text, ignored) ? std::string::npos : text.find('=');
+    add_file(equals == std::string::npos ? "" : text.substr(0, equals), text.substr(equals + 1), ports);
   }
+}
+
+std::string Feed::name_or_next(std::string name, const std::vector<Port>& ports) const {
+  if (!name.empty()) return name;
+  const auto next = std::ranges::find_if(
+      ports, [&](const Port& port) { return std::ranges::count(tensors_, port.name, &NamedTensor::name) == 0; });
+  if (next == ports.end()) throw Error(fmt::format("the model has {} input(s), so none is left for it", ports.size()));
+  return next->name;
+}
+
+void Feed::add_file(std::string name, const std::string& path, const std::vector<Port>& ports) {
+  const std::string bytes = read_file(path);
+  const auto add_npy = [&](std::string given, std::string_view content) {
+    given = name_or_next(std::move(given), ports);
+    const Port* port = port_named(given, ports);
+    tensors_.push_back({given, parse_npy(content, port ? port->type : Type::Undefined)});
+  };
+  try {
+    if (is_npy(bytes)) return add_npy(std::move(name), bytes);
+    if (!is_zip(bytes)) {
+      auto [own, tensor] = parse_tensor_proto(bytes, path);
+      return tensors_.push_back(
+          {name_or_next(name.empty() && port_named(own, ports) ? own : name, ports), std::move(tensor)});
+    }
+    const std::vector<ZipEntry> entries = unzip(path);
+    for (const auto& [file, content] : entries) {
+      const std::string key = file.substr(0, file.size() - (file.ends_with(".npy") ? 4 : 0));
+      // NumPy calls an array without a name arr_0, arr_1 and so on.
+      if (name.empty()) add_npy(key.starts_with("arr_") && !port_named(key, ports) ? "" : key, content);
+      if (!name.empty() && (key == name || entries.size() == 1)) return add_npy(std::move(name), content);
+    }
+    if (!name.empty()) throw Error(fmt::format("it has no array named '{}'", name));
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot read '{}': {}", path, error.what()));
+  }
+}
+
+Feed Feed::copy_for(const Api& api) const {
+  Feed copy;
+  for (const auto& [name, tensor] : tensors_) {
+    const bool is_text = tensor.type() == Type::String;
+    copy.tensors_.push_back({name, is_text ? Tensor::strings(tensor.to_strings(), tensor.shape(), api)
+                                           : Tensor::zeros(tensor.type(), tensor.shape(), api)});
+    if (!is_text) std::ranges::copy(tensor.bytes(), copy.tensors_.back().tensor.mutable_bytes().begin());
+  }
+  return copy;
 }
 
 std::vector<Input> Feed::inputs() const {
   std::vector<Input> inputs;
-  inputs.reserve(names_.size());
-  for (size_t i = 0; i < names_.size(); ++i) inputs.emplace_back(names_[i], tensors_[i]);
+  inputs.reserve(tensors_.size());
+  for (const auto& [name, tensor] : tensors_) inputs.emplace_back(name, tensor);
   return inputs;
 }
 
 std::string Feed::describe() const {
   std::string text;
-  for (const Input& input : inputs()) {
-    text += fmt::format("{}{} {} {}", text.empty() ? "" : ", ", input.name, to_string(input.tensor->type()),
-                        to_string(input.tensor->shape()));
-  }
+  for (const auto& [name, tensor] : tensors_)
+    text +=
+        fmt::format("{}{} {} {}", text.empty() ? "" : ", ", name, to_string(tensor.type()), to_string(tensor.shape()));
   return text.empty() ? "none" : printable(text);
 }
 
-std::vector<double> to_doubles(const Tensor& tensor) {
-  std::vector<double> values;
-  with_type(tensor.type(), [&]<class T>(T) {
-    for (const T value : tensor.data<T>()) values.push_back(to_double(value));
-  });
-  return values;
-}
-
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < 0x20 || c == 0x7f; }, '?');
-  return text;
+Json Feed::to_json() const {
+  Json list = Json::array();
+  for (const auto& [name, tensor] : tensors_)
+    list.push_back({{"name", name}, {"type", to_string(tensor.type())}, {"shape", tensor.shape()}});
+  return list;
 }
 
 }  // namespace ortolan::cli

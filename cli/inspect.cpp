@@ -1,39 +1,95 @@
-#include <fmt/format.h>
-
-#include "feed.h"
+#include "commands.h"
+#include "formats/onnx.h"
+#include "output.h"
 
 namespace ortolan::cli {
 namespace {
+
+std::string type_name(const Port& port) {
+  constexpr std::array kKinds = {"unknown", "", "sequence", "map", "opaque", "sparse", "optional"};
+  return port.kind == Kind::Tensor ? to_string(port.type) : kKinds.at(static_cast<size_t>(port.kind));
+}
+
+Json describe(const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    Json shape = port.shape ? Json::array() : Json();
+    for (const auto& [size, name] : port.shape.value_or(std::vector<Dimension>()))
+      shape.push_back(size >= 0 ? Json(size) : name.empty() ? Json() : Json(name));
+    list.push_back({{"name", port.name}, {"type", type_name(port)}, {"shape", shape}});
+  }
+  return list;
+}
 
 void print_ports(std::string_view heading, const std::vector<Port>& ports) {
   size_t width = 0;
   for (const Port& port : ports) width = std::max(width, port.name.size());
   fmt::print("{}\n", heading);
-  for (const Port& port : ports) {
-    fmt::print("  {:{}}  {:8} {}\n", printable(port.name), width, to_string(port.type),
-               port.shape ? printable(to_string(*port.shape)) : "any shape");
-  }
+  for (const Port& port : ports)
+    fmt::print("  {:{}}  {:8} {}\n", printable(port.name), width, type_name(port),
+               port.shape                  ? printable(to_string(*port.shape))
+               : port.kind == Kind::Tensor ? "any shape"
+                                           : "");
 }
 
-void print_metadata(const Model& model) {
-  const auto print = [](const std::string& label, const std::string& text) {
-    if (!text.empty()) fmt::print("  {}: {}\n", printable(label), printable(text));
-  };
-  const Metadata metadata = model.metadata();
-  fmt::print("Metadata\n");
-  print("producer", metadata.producer);
-  print("graph", metadata.graph_name);
-  print("description", metadata.description);
-  for (const auto& [key, text] : metadata.custom) print(key, text);
+Json describe(const Metadata& metadata) {
+  Json known = {{"producer", metadata.producer}, {"graph", metadata.graph_name}, {"description", metadata.description}};
+  Json all = Json::object();
+  for (const auto& [key, text] : known.items()) {
+    if (text != "") all[key] = text;
+  }
+  for (const auto& [key, text] : metadata.custom) all[all.contains(key) ? "custom " + key : key] = text;
+  return all;
+}
+
+void print_pairs(std::string_view heading, const Json& pairs) {
+  if (!pairs.empty()) fmt::print("{}\n", heading);
+  for (const auto& [key, value] : pairs.items())
+    fmt::print("  {}: {}\n", printable(key), printable(value.is_string() ? value.get<std::string>() : value.dump()));
+}
+
+void add_outline(const Outline& outline, Json& report) {
+  report["ir_version"] = outline.ir_version;
+  report["opsets"] = outline.opsets;
+  std::vector<std::pair<std::string, size_t>> operators(outline.operators.begin(), outline.operators.end());
+  std::ranges::stable_sort(operators, std::greater(), [](const auto& entry) { return entry.second; });
+  report["operators"] = report["parameters"] = Json::object();
+  for (const auto& [name, count] : operators) report["operators"][name] = count;
+  for (const auto& [type, count] : outline.parameters) report["parameters"][to_string(type)] = count;
 }
 
 }  // namespace
 
-void inspect(const Arguments& arguments) {
-  const Model model(arguments.model);
-  print_ports("Inputs", model.inputs());
-  print_ports("Outputs", model.outputs());
-  print_metadata(model);
+ExitCode inspect(const Arguments& arguments) {
+  std::optional<Model> model;
+  std::string unsupported;
+  try {
+    model.emplace(arguments.model);
+  } catch (const Error& error) {
+    if (error.code() != ORT_NOT_IMPLEMENTED) throw;
+    unsupported = error.what();
+  }
+  const std::string bytes = read_file(arguments.model);
+  Json report = {{"file_bytes", bytes.size()}, {"unsupported", model ? Json() : Json(unsupported)}};
+  if (model)
+    report.update({{"inputs", describe(model->inputs())},
+                   {"outputs", describe(model->outputs())},
+                   {"metadata", describe(model->metadata())}});
+  if (const std::optional<Outline> outline = outline_of(bytes)) add_outline(*outline, report);
+
+  if (arguments.json) {
+    print_json(report);
+  } else {
+    if (model) print_ports("Inputs", model->inputs());
+    if (model) print_ports("Outputs", model->outputs());
+    print_pairs("Metadata", report["metadata"]);
+    print_pairs("Opsets", report["opsets"]);
+    print_pairs("Operators", report["operators"]);
+    print_pairs("Parameters", report["parameters"]);
+    fmt::print("The file has {}. {}\n", byte_size(static_cast<double>(bytes.size())),
+               model ? "Ortolan runs all of it." : "Ortolan " + printable(unsupported));
+  }
+  return model ? kSuccess : kUnsupported;
 }
 
 }  // namespace ortolan::cli

@@ -1,41 +1,49 @@
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <set>
 
 #include "feed.h"
-#include "npy.h"
+#include "formats/npy.h"
+#include "values.h"
 
 namespace ortolan::cli {
 namespace {
 
 // An output's name may hold anything, but its file must stay in the folder and must not replace another output's.
-std::string file_name_for(std::string stem, std::set<std::string>& taken) {
+std::string file_name_for(std::string stem, std::string_view extension, std::set<std::string>& taken) {
   std::ranges::replace_if(
       stem, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
   stem.resize(std::min<size_t>(stem.size(), 200));
-  std::string name = stem + ".npy";
-  for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}.npy", stem, copy);
+  std::string name = fmt::format("{}.{}", stem, extension);
+  for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}.{}", stem, copy, extension);
   return name;
 }
 
 std::string preview(const Tensor& tensor) {
   constexpr size_t kShown = 10;
+  std::vector<std::string> first;
+  for (const Json& element : elements_of(tensor, kShown))
+    first.push_back(element.is_number_float() ? fmt::format("{:.5g}", element.get<double>()) : json_text(element));
+  std::string text = fmt::format("{}", fmt::join(first, " "));
+  if (tensor.size() <= kShown) return text;
+  if (tensor.type() == Type::String || tensor.type() == Type::Complex64 || tensor.type() == Type::Complex128)
+    return text + " ...";
   const std::vector<double> values = to_doubles(tensor);
-  const std::span first(values.data(), std::min(values.size(), kShown));
-  const bool is_exact = tensor.type() == Type::Int32 || tensor.type() == Type::Int64;
-  std::string text =
-      is_exact ? fmt::format("{:.0f}", fmt::join(first, " ")) : fmt::format("{:.5g}", fmt::join(first, " "));
-  if (values.size() <= kShown) return text;
   const auto largest = std::ranges::max_element(values);
   return fmt::format("{} ... (largest {:.5g}, at {})", text, *largest, largest - values.begin());
 }
 
+std::string preview(const Value& value) {
+  constexpr size_t kShown = 200;
+  const std::string text = to_json(value).dump(-1, ' ', true, Json::error_handler_t::replace);
+  return text.size() <= kShown ? text : text.substr(0, kShown) + " ...";
+}
+
 }  // namespace
 
-void run(const Arguments& arguments) {
+ExitCode run(const Arguments& arguments) {
   const Model model(arguments.model, {.threads = arguments.threads});
-  const Feed feed(arguments, model);
+  const Feed feed(arguments, model.inputs());
   if (arguments.inputs.empty() && !model.inputs().empty())
     fmt::print(stderr, "No input files were given, so these are generated: {}\n", feed.describe());
   const Outputs outputs = model.run(feed.inputs(), {arguments.outputs.begin(), arguments.outputs.end()});
@@ -43,13 +51,30 @@ void run(const Arguments& arguments) {
   const std::filesystem::path folder = arguments.output_folder;
   if (!folder.empty()) std::filesystem::create_directories(folder);
   std::set<std::string> taken;
+  Json described = Json::array();
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string name(outputs.name(i));
-    const std::filesystem::path file = folder / file_name_for(name, taken);
-    if (!folder.empty()) write_npy(file, outputs[i]);
-    fmt::print("{} {} {}: {}\n", printable(name), to_string(outputs[i].type()), to_string(outputs[i].shape()),
-               folder.empty() ? preview(outputs[i]) : file.string());
+    const Tensor* tensor = tensor_at(outputs, i);
+    Json entry = {{"name", name}};
+    if (tensor) entry.update({{"type", to_string(tensor->type())}, {"shape", tensor->shape()}});
+    const std::filesystem::path file = folder / file_name_for(name, tensor ? "npy" : "json", taken);
+    if (!folder.empty()) {
+      tensor ? write_npy(file, *tensor) : write_file(file, {json_text(to_json(outputs.value(i))), "\n"});
+      entry["file"] = file.string();
+    }
+    if (arguments.json) {
+      if (folder.empty()) entry["values"] = tensor ? elements_of(*tensor) : to_json(outputs.value(i));
+      described.push_back(std::move(entry));
+      continue;
+    }
+    fmt::print("{}{}: {}\n", printable(name),
+               tensor ? fmt::format(" {} {}", to_string(tensor->type()), to_string(tensor->shape())) : "",
+               !folder.empty() ? file.string()
+               : tensor        ? preview(*tensor)
+                               : preview(outputs.value(i)));
   }
+  if (arguments.json) print_json({{"inputs", feed.to_json()}, {"outputs", std::move(described)}});
+  return kSuccess;
 }
 
 }  // namespace ortolan::cli

@@ -54,8 +54,37 @@ if(NOT ORTOLAN_UTF8PROC)
   set(ORTOLAN_UTF8PROC utf8proc)
 endif()
 
+# Only for the command line, which reads .npz files.
+find_package(ZLIB REQUIRED)
+ortolan_headers(minizip minizip/unzip.h madler/zlib v1.3.1 contrib)
+if(EXISTS ${minizip_FOLDER}/minizip/unzip.c)
+  add_library(ortolan_minizip STATIC ${minizip_FOLDER}/minizip/unzip.c ${minizip_FOLDER}/minizip/ioapi.c)
+else()
+  find_library(ORTOLAN_MINIZIP libminizip.a REQUIRED)
+  add_library(ortolan_minizip INTERFACE)
+endif()
+target_link_libraries(ortolan_minizip INTERFACE headers::minizip $<$<BOOL:${ORTOLAN_MINIZIP}>:${ORTOLAN_MINIZIP}> ZLIB::ZLIB)
+
 # Only for the companion library of ImageDecoder.
 find_library(ORTOLAN_LEPTONICA NAMES leptonica lept)
+
+# The licence of each library that is built in is installed too. It comes from its sources, or from its Debian package.
+set(ORTOLAN_LICENCES ${PROJECT_BINARY_DIR}/licences)
+file(MAKE_DIRECTORY ${ORTOLAN_LICENCES})
+function(ortolan_licence name)
+  file(GLOB own ${${name}_SOURCE_DIR}/LICEN[CS]E* ${${name}_SOURCE_DIR}/COPYING)
+  file(GLOB packaged ${ARGN})
+  list(APPEND own ${packaged})
+  if(own)
+    list(GET own 0 file)
+    file(COPY_FILE ${file} ${ORTOLAN_LICENCES}/${name}.txt ONLY_IF_DIFFERENT)
+  endif()
+endfunction()
+ortolan_licence(highway /usr/share/common-licenses/Apache-2.0)
+ortolan_licence(json /usr/share/doc/nlohmann-json3-dev/copyright)
+foreach(name protozero flatbuffers cli11 fmt kissfft re2 utf8proc minizip)
+  ortolan_licence(${name} /usr/share/doc/lib${name}-dev/copyright)
+endforeach()
 
 if(ORTOLAN_BUILD_TESTS)
   FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON

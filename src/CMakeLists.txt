@@ -37,7 +37,8 @@ target_include_directories(ortolan PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_compile_features(ortolan INTERFACE cxx_std_20)
 target_compile_definitions(ortolan PRIVATE ORTOLAN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ortolan PRIVATE ortolan_engine)
-target_link_options(ortolan PRIVATE LINKER:--gc-sections)
+# With nodelete, dlclose cannot take the code away from under our threads.
+target_link_options(ortolan PRIVATE LINKER:--gc-sections LINKER:-z,nodelete)
 set_target_properties(ortolan PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1)
 ortolan_stand_in_for_releases(ortolan)
 

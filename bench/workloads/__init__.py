@@ -1,5 +1,7 @@
 """The benchmark's models. Each is made on first need, as a folder with model.onnx, feed_N.npz and tolerance.txt.
 
+A quantized one also has float64.npz, with its answers in that precision.
+
 A workload with several feeds is timed over all of them in turn, so its shapes change on every run.
 """
 
@@ -15,21 +17,25 @@ import onnxruntime
 import torch
 from onnx import numpy_helper
 
-from ort_client import Array, Feed, relative_error
-from workloads import further, published, suite, trained
+from float64 import reference
+from ort_client import Array, Feed, as_array, relative_error
+from workloads import assorted, further, language, published, suite, trained
 from workloads.export import Maker, randn
 
 GROUPS: dict[str, list[Maker]] = {
     "float": suite.FLOAT,
     "suite": suite.ALL,
     "further": further.ALL,
+    "assorted": assorted.ALL,
+    "language": language.ALL,
     "trained": trained.ALL,
     "published": published.ALL,
 }
+QUANTIZED = {"QuantizeLinear", "DynamicQuantizeLinear", "MatMulNBits"}
 MAKERS = {make.__name__: make for group in GROUPS.values() for make in group}
 
 
-def tolerance(path: Path, feeds: list[Feed]) -> float:
+def tolerance(model: onnx.ModelProto, feeds: list[Feed]) -> float:
     """Three times what the outputs move when every weight is off by a few roundings, and at least 1e-4.
 
     A float16 model gets one of its own roundings.
@@ -37,9 +43,8 @@ def tolerance(path: Path, feeds: list[Feed]) -> float:
 
     def answers(model: onnx.ModelProto) -> list[Array]:
         session = onnxruntime.InferenceSession(model.SerializeToString())
-        return [x for feed in feeds for x in session.run(None, feed)]
+        return [as_array(x) for feed in feeds for x in session.run(None, feed)]
 
-    model = onnx.load(path)
     exact = answers(model)
     for tensor in model.graph.initializer:
         # The small ones may be sizes or scales.
@@ -70,6 +75,9 @@ def prepare(cache: Path, names: list[str]) -> list[Path]:
         feeds = make(folder / "model.onnx")
         for index, feed in enumerate(feeds):
             np.savez(folder / f"feed_{index}.npz", allow_pickle=False, **feed)
-        limit = 1e-4 if make in trained.ALL else tolerance(folder / "model.onnx", feeds)
+        model = onnx.load(folder / "model.onnx")
+        if is_quantized := any(node.op_type in QUANTIZED for node in model.graph.node):
+            np.savez(folder / "float64.npz", *(x for feed in feeds for x in reference(model, feed)))
+        limit = 1e-4 if is_quantized or make in trained.ALL + language.ALL else tolerance(model, feeds)
         (folder / "tolerance.txt").write_text(f"{limit:.1e}\n")
     return [cache / make.__name__ for make in makers]

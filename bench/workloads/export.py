@@ -33,6 +33,8 @@ def export(
     # Fresh modules have all-zero biases, which exporters drop or merge; trained ones do not.
     # Their attention is also nearly uniform, which would hide a wrong mask.
     for name, parameter in module.named_parameters():
+        if not parameter.requires_grad:  # trained already
+            continue
         if not parameter.any() or parameter.dim() == 1:
             parameter.data += 0.02 * torch.randn_like(parameter)
         elif re.search(r"\.(query|key|value|[qkv]_proj|[qkv]_lin)\.", name) and parameter.shape[1] < 500:

@@ -32,9 +32,8 @@ def minilm_file() -> str:
 
 
 def minilm_quantized(path: Path) -> list[Feed]:
-    """Short sentences: in a long one, some activation rounds the other way, and that grows from layer to layer."""
     shutil.copyfile(hf_hub_download(MINILM, "onnx/model_quantized.onnx"), path)
-    return sentences()[:10:3]
+    return sentences()[::3]
 
 
 def minilm_fp16(path: Path) -> list[Feed]:

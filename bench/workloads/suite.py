@@ -22,7 +22,6 @@ from workloads.export import Maker, export, image_model, randint, randn, text_en
 
 
 def bert(**config: int) -> Any:
-
     return transformers.BertModel(transformers.BertConfig(attn_implementation="eager", **config))
 
 
@@ -30,8 +29,10 @@ def minilm() -> Any:
     return bert(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)
 
 
-def decoder(module: Any, path: Path, layers: int, kv_heads: int, head_size: int, pasts: range) -> list[Feed]:
-    """One-token decoding steps, with the key/value cache as graph inputs and outputs."""
+def decoder(
+    module: Any, path: Path, layers: int, kv_heads: int, head_size: int, pasts: range, new: int = 1
+) -> list[Feed]:
+    """Decoding steps, with the key/value cache as graph inputs and outputs."""
 
     def step(model: Any, ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
         cache = transformers.DynamicCache()
@@ -57,16 +58,14 @@ def decoder(module: Any, path: Path, layers: int, kv_heads: int, head_size: int,
         **{f"past.{name}": {2: "past"} for name in names},
     }
     export(wrap(module, step), feed(3, 5), path, axes, ["logits", *(f"present.{name}" for name in names)])
-    return [feed(1, past) for past in pasts]
+    return [feed(new, past) for past in pasts]
 
 
 def quantize_dynamic(path: Path) -> None:
-
     quantization.quantize_dynamic(path, path, weight_type=quantization.QuantType.QInt8)
 
 
 def quantize_static(path: Path, feeds: list[Feed]) -> None:
-
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         pending = iter(feeds)
 
@@ -77,14 +76,12 @@ def quantize_static(path: Path, feeds: list[Feed]) -> None:
 
 
 def quantize_int4(path: Path) -> None:
-
     quantizer = MatMulNBitsQuantizer(onnx.load(path), block_size=32, is_symmetric=True, accuracy_level=4)
     quantizer.process()
     quantizer.model.save_model_to_file(str(path))
 
 
 def tabular(estimator: Any, path: Path, rows: int, classes: int = 0) -> list[Feed]:
-
     if classes:
         x, y = make_classification(20000, 30, n_informative=15, n_classes=classes, random_state=0)
     else:
@@ -96,7 +93,6 @@ def tabular(estimator: Any, path: Path, rows: int, classes: int = 0) -> list[Fee
 
 
 def vision(name: str) -> Any:
-
     return torchvision.models.get_model(name)
 
 
@@ -145,7 +141,6 @@ def bert_base(path: Path) -> list[Feed]:
 
 
 def whisper_encoder(path: Path) -> list[Feed]:
-
     encoder = transformers.WhisperModel(transformers.WhisperConfig(attn_implementation="eager")).encoder
     feed = {"features": randn(1, 80, 3000)}
     export(wrap(encoder, lambda m, x: m(x).last_hidden_state), feed, path)
@@ -153,7 +148,6 @@ def whisper_encoder(path: Path) -> list[Feed]:
 
 
 def llama_decode(path: Path) -> list[Feed]:
-
     config = transformers.LlamaConfig(
         hidden_size=576,
         intermediate_size=1536,
@@ -173,7 +167,6 @@ def llama_decode_int4(path: Path) -> list[Feed]:
 
 
 def vocoder(path: Path) -> list[Feed]:
-
     module = transformers.SpeechT5HifiGan(
         transformers.SpeechT5HifiGanConfig(upsample_initial_channel=256, initializer_range=0.03)
     )
@@ -183,7 +176,6 @@ def vocoder(path: Path) -> list[Feed]:
 
 
 def lstm_stream(path: Path) -> list[Feed]:
-
     nn = torch.nn
     parts = nn.ModuleList(
         [
@@ -203,7 +195,6 @@ def lstm_stream(path: Path) -> list[Feed]:
 
 
 def forest() -> Any:
-
     return RandomForestClassifier(100, max_depth=12, random_state=0)
 
 
@@ -212,14 +203,12 @@ def forest_row(path: Path) -> list[Feed]:
 
 
 def boosting_batch(path: Path) -> list[Feed]:
-
     return tabular(
         GradientBoostingRegressor(n_estimators=300, max_depth=6, max_features=6, random_state=0), path, rows=4000
     )
 
 
 def mlp_row(path: Path) -> list[Feed]:
-
     return tabular(
         make_pipeline(StandardScaler(), MLPClassifier((64, 32), max_iter=20, random_state=0)), path, rows=1, classes=3
     )

@@ -41,6 +41,20 @@ class Api {
     return result;
   }
 
+  OrtAllocator* allocator() const { return get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions); }
+
+  // Takes over memory from that allocator.
+  template <class T>
+  auto owned(T* memory) const {
+    const auto free = [from = allocator()](T* block) { from->Free(from, static_cast<void*>(block)); };
+    return std::unique_ptr<T, decltype(free)>(memory, free);
+  }
+
+  // Calls a slot whose last two parameters are an allocator and the string that it allocates.
+  std::string text(auto slot, auto... arguments) const {
+    return owned(get<char*>(slot, arguments..., allocator())).get();
+  }
+
  private:
   static const Api& linked() {
     static const Api api(*OrtGetApiBase());

@@ -32,7 +32,7 @@ class Binding {
   // Each run allocates the output.
   Binding& output(std::string_view name) {
     const Api& api = session().api;
-    const auto* cpu = api.get<const OrtMemoryInfo*>(&OrtApi::AllocatorGetInfo, session().allocator());
+    const auto* cpu = api.get<const OrtMemoryInfo*>(&OrtApi::AllocatorGetInfo, api.allocator());
     return bind_output(name, [&](const char* own) { return api->BindOutputToDevice(raw(), own, cpu); });
   }
 
@@ -45,8 +45,8 @@ class Binding {
     results.ports_ = session().outputs;
     results.names_ = output_names_;
     OrtValue** values = nullptr;
-    const auto count = api.get<size_t>(&OrtApi::GetBoundOutputValues, raw(), session().allocator(), &values);
-    results.adopt({session().owned(values).get(), count}, api);
+    const auto count = api.get<size_t>(&OrtApi::GetBoundOutputValues, raw(), api.allocator(), &values);
+    results.adopt({api.owned(values).get(), count}, api);
     return results;
   }
 

@@ -36,7 +36,7 @@ class Model {
 
   const std::vector<Port>& inputs() const { return session().inputs->list; }
   const std::vector<Port>& outputs() const { return session().outputs->list; }
-  Metadata metadata() const { return session().metadata(); }
+  Metadata metadata() const { return detail::metadata_of(session().api, raw()); }
 
   // Computes the named outputs and only what they need, or else all outputs.
   Outputs run(const std::vector<Input>& inputs, const std::vector<std::string_view>& outputs = {},
@@ -75,7 +75,7 @@ class Model {
   }
 
   // Writes the trace of all runs so far, and returns its path.
-  std::filesystem::path end_profiling() const { return session().text(&OrtApi::SessionEndProfiling, raw()); }
+  std::filesystem::path end_profiling() const { return session().api.text(&OrtApi::SessionEndProfiling, raw()); }
 
   OrtSession* raw() const { return session().raw(); }
 

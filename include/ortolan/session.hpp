@@ -20,6 +20,34 @@ struct Metadata {
 
 namespace detail {
 
+inline Metadata metadata_of(const Api& api, const OrtSession* session) {
+  const Owner<OrtModelMetadata> owner(api.get<OrtModelMetadata*>(&OrtApi::SessionGetModelMetadata, session),
+                                      api->ReleaseModelMetadata);
+  const OrtModelMetadata* all = owner.get();
+  const auto version = api.get<int64_t>(&OrtApi::ModelMetadataGetVersion, all);
+  Metadata found = {api.text(&OrtApi::ModelMetadataGetProducerName, all),
+                    api.text(&OrtApi::ModelMetadataGetDomain, all),
+                    api.text(&OrtApi::ModelMetadataGetDescription, all),
+                    api.text(&OrtApi::ModelMetadataGetGraphName, all),
+                    api.text(&OrtApi::ModelMetadataGetGraphDescription, all),
+                    version == INT64_MAX ? std::nullopt : std::optional(version),
+                    {}};
+  char** list = nullptr;
+  const auto count = static_cast<size_t>(
+      api.get<int64_t>(&OrtApi::ModelMetadataGetCustomMetadataMapKeys, all, api.allocator(), &list));
+  const auto free_list = [&](char** keys) {
+    for (char* key : std::span(keys, count)) api.owned(key);
+    api.owned(keys);
+  };
+  const std::unique_ptr<char*, decltype(free_list)> keys(list, free_list);
+  for (const char* key : std::span(list, count)) {
+    const auto value =
+        api.owned(api.get<char*>(&OrtApi::ModelMetadataLookupCustomMetadataMap, all, api.allocator(), key));
+    if (value) found.custom[key] = value.get();
+  }
+  return found;
+}
+
 // A session of the C ABI, with all that must outlive it.
 class Session {
  public:
@@ -45,51 +73,6 @@ class Session {
   }
 
   OrtSession* raw() const { return handle_.get(); }
-
-  // Calls a slot that gives a string from an allocator.
-  std::string text(auto slot, auto... arguments) const {
-    return owned(api.get<char*>(slot, arguments..., allocator())).get();
-  }
-
-  Metadata metadata() const {
-    const Owner<OrtModelMetadata> owner(api.get<OrtModelMetadata*>(&OrtApi::SessionGetModelMetadata, raw()),
-                                        api->ReleaseModelMetadata);
-    const OrtModelMetadata* all = owner.get();
-    const auto version = api.get<int64_t>(&OrtApi::ModelMetadataGetVersion, all);
-    Metadata found = {text(&OrtApi::ModelMetadataGetProducerName, all),
-                      text(&OrtApi::ModelMetadataGetDomain, all),
-                      text(&OrtApi::ModelMetadataGetDescription, all),
-                      text(&OrtApi::ModelMetadataGetGraphName, all),
-                      text(&OrtApi::ModelMetadataGetGraphDescription, all),
-                      version == INT64_MAX ? std::nullopt : std::optional(version),
-                      {}};
-    char** list = nullptr;
-    const auto count =
-        static_cast<size_t>(api.get<int64_t>(&OrtApi::ModelMetadataGetCustomMetadataMapKeys, all, allocator(), &list));
-    const auto free_list = [&](char** keys) {
-      for (char* key : std::span(keys, count)) owned(key);
-      owned(keys);
-    };
-    const std::unique_ptr<char*, decltype(free_list)> keys(list, free_list);
-    for (const char* key : std::span(list, count)) {
-      const auto value = owned(api.get<char*>(&OrtApi::ModelMetadataLookupCustomMetadataMap, all, allocator(), key));
-      if (value) found.custom[key] = value.get();
-    }
-    return found;
-  }
-
-  struct Free {
-    OrtAllocator* allocator;
-
-    void operator()(void* memory) const { allocator->Free(allocator, memory); }
-  };
-
-  OrtAllocator* allocator() const { return api.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions); }
-
-  template <class T>
-  std::unique_ptr<T, Free> owned(T* memory) const {
-    return {memory, {allocator()}};
-  }
 
   const Api api;
   std::shared_ptr<const Ports> inputs;
@@ -122,7 +105,7 @@ class Session {
   std::shared_ptr<const Ports> describe(const char* side, auto count, auto name, auto type_info) const {
     std::vector<Port> ports(api.get<size_t>(count, raw()));
     for (size_t i = 0; i < ports.size(); ++i) {
-      ports[i].name = text(name, raw(), i);
+      ports[i].name = api.text(name, raw(), i);
       const Owner<OrtTypeInfo> type(api.get<OrtTypeInfo*>(type_info, raw(), i), api->ReleaseTypeInfo);
       ports[i].kind = static_cast<Kind>(api.get<ONNXType>(&OrtApi::GetOnnxTypeFromTypeInfo, type.get()));
       if (const auto* info = api.get<const OrtTensorTypeAndShapeInfo*>(&OrtApi::CastTypeInfoToTensorInfo, type.get()))

@@ -28,7 +28,19 @@ enum class Type {
   Float64,
   Uint32,
   Uint64,
-  BFloat16 = 16
+  Complex64,
+  Complex128,
+  BFloat16,
+  Float8E4M3FN,
+  Float8E4M3FNUZ,
+  Float8E5M2,
+  Float8E5M2FNUZ,
+  Uint4,
+  Int4,
+  Float4E2M1,
+  Uint2,
+  Int2,
+  Float8E8M0
 };
 
 // The bits of the 16-bit floats.
@@ -54,9 +66,11 @@ consteval Type type_of() {
 }
 
 inline std::string to_string(Type type) {
-  constexpr std::array kNames = {"undefined", "float32", "uint8",     "int8",       "uint16",  "int16",
-                                 "int32",     "int64",   "string",    "bool",       "float16", "float64",
-                                 "uint32",    "uint64",  "complex64", "complex128", "bfloat16"};
+  constexpr std::array kNames = {
+      "undefined", "float32",    "uint8",      "int8",         "uint16",         "int16",      "int32",
+      "int64",     "string",     "bool",       "float16",      "float64",        "uint32",     "uint64",
+      "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
+      "uint4",     "int4",       "float4e2m1", "uint2",        "int2",           "float8e8m0"};
   const auto number = static_cast<size_t>(type);
   return number < kNames.size() ? kNames[number] : "type " + std::to_string(number);
 }
@@ -68,10 +82,11 @@ inline std::string to_string(const Shape& shape) {
 }
 
 inline size_t size_of(Type type) {
-  constexpr std::array<size_t, 17> kSizes = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8, 0, 0, 2};
+  constexpr std::array<size_t, 27> kSizes = {0, 4,  1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8,
+                                             8, 16, 2, 1, 1, 1, 1, 0, 0, 0, 0, 0, 1};
   const auto number = static_cast<size_t>(type);
   if (number >= kSizes.size() || kSizes[number] == 0)
-    throw TypeError("tensors of " + to_string(type) + " are not supported");
+    throw TypeError("elements of " + to_string(type) + " have no size in bytes");
   return kSizes[number];
 }
 
@@ -208,8 +223,7 @@ class Tensor : public Value {
 
   static Tensor allocate(Type type, const Shape& shape, const Api& api) {
     element_count(shape);
-    auto* allocator = api.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
-    return Tensor(api.get<OrtValue*>(&OrtApi::CreateTensorAsOrtValue, allocator, shape.data(), shape.size(),
+    return Tensor(api.get<OrtValue*>(&OrtApi::CreateTensorAsOrtValue, api.allocator(), shape.data(), shape.size(),
                                      static_cast<ONNXTensorElementDataType>(type)),
                   api);
   }

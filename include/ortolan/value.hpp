@@ -46,7 +46,7 @@ class Value {
   std::vector<T> items() const {
     if (const Kind own = kind(); own != Kind::Sequence && own != Kind::Map)
       throw TypeError("the value is neither a sequence nor a map");
-    auto* allocator = api_.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
+    auto* allocator = api_.allocator();
     const auto count = static_cast<int>(api_.get<size_t>(&OrtApi::GetValueCount, raw()));
     std::vector<T> found;
     found.reserve(static_cast<size_t>(count));

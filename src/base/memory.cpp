@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -7,9 +8,11 @@
 #include <cstdint>
 #include <cstdlib>
 #include <mutex>
-#include <vector>
 
 #include "base/error.h"
+#include "base/fork.h"
+#include "base/janitor.h"
+#include "base/lasting.h"
 
 namespace ortolan::engine {
 namespace {
@@ -46,41 +49,70 @@ void* map_huge_pages(size_t bytes) {
   return mapping + gap;
 }
 
+// Blocks that were outputs. Together with those in use, they are never much more than were in use at once before.
 class Pool {
  public:
-  static constexpr size_t kCapacity = size_t{48} << 20;
+  using Clock = std::chrono::steady_clock;
 
-  Memory take(size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Block& b) { return b.bytes == bytes; });
-    if (found == idle_.rend()) return nullptr;
-    Memory memory = std::move(found->memory);
-    idle_.erase(std::next(found).base());
-    held_ -= bytes;
-    return memory;
-  }
-
-  void give(Memory memory, size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    auto kept = idle_.begin();
-    for (; held_ + bytes > kCapacity; ++kept) held_ -= kept->bytes;
-    idle_.erase(idle_.begin(), kept);
-    idle_.push_back({std::move(memory), bytes});
-    held_ += bytes;
-  }
-
-  // `give` runs in destructors, so it must never need to allocate.
-  Pool() { idle_.reserve(kCapacity / kSmallestRecycled + 1); }
-
- private:
   struct Block {
     Memory memory;
     size_t bytes;
+    Clock::time_point idle_since = {};
   };
 
+  // A block travels in a list of its own, so that giving it back needs no allocation.
+  using Blocks = std::list<Block>;
+
+  Blocks take(size_t bytes) {
+    Blocks taken;
+    {
+      const std::scoped_lock lock(mutex_);
+      if (const auto found = std::ranges::find(idle_, bytes, &Block::bytes); found != idle_.end()) {
+        taken.splice(taken.end(), idle_, found);
+        held_ -= bytes;
+        return taken;
+      }
+      for (size_t freed = 0; freed < bytes && held_ > kIdleBytes;) freed += drop_oldest();
+    }
+    taken.push_back({allocate(bytes), bytes});
+    return taken;
+  }
+
+  void give(Blocks& one) noexcept {
+    one.front().idle_since = Clock::now();
+    std::unique_lock lock(mutex_);
+    const bool is_large = (held_ += one.front().bytes) > kIdleBytes;
+    idle_.splice(idle_.begin(), one);
+    lock.unlock();
+    if (is_large) chore_.make_due();
+  }
+
+ private:
+  size_t drop_oldest() {
+    const size_t bytes = idle_.back().bytes;
+    idle_.pop_back();
+    held_ -= bytes;
+    return bytes;
+  }
+
+  bool tidy() {
+    std::unique_lock lock(mutex_);
+    const size_t before = held_;
+    while (held_ > kIdleBytes && Clock::now() - idle_.back().idle_since > kIdleTime) drop_oldest();
+    const size_t after = held_;
+    lock.unlock();
+    if (after < before) malloc_trim(0);  // the smaller blocks went back only to the heap
+    return after > kIdleBytes;
+  }
+
   std::mutex mutex_;
-  std::vector<Block> idle_;  // oldest first
+  Blocks idle_;  // newest first
   size_t held_ = 0;
+  Chore chore_{[this] { return tidy(); }};
+  AfterFork after_fork_{[this] {
+    if (!mutex_.try_lock()) abandon(idle_, held_);
+    abandon(mutex_);
+  }};
 };
 
 }  // namespace
@@ -112,16 +144,12 @@ Memory allocate_recycled(size_t bytes) {
     void* start = block.get();
     return {std::move(block), static_cast<std::byte*>(std::align(kAlignment, bytes, start, space))};
   }
-  if (bytes < kSmallestRecycled || bytes > Pool::kCapacity) return allocate(bytes);
+  if (bytes < kSmallestRecycled || bytes > PTRDIFF_MAX) return allocate(bytes);
   // Eight sizes per doubling, so that an output that grows a little on each run still finds its block.
   bytes = align(bytes, std::bit_floor(bytes) / 8);
-  static const auto shared_pool = std::make_shared<Pool>();
-  Memory memory = shared_pool->take(bytes);
-  if (!memory) memory = allocate(bytes);
-  std::byte* start = memory.get();
-  return {start, [pool = shared_pool, memory = std::move(memory), bytes](std::byte*) mutable {
-            pool->give(std::move(memory), bytes);
-          }};
+  Pool::Blocks one = lasting<Pool>().take(bytes);
+  std::byte* start = one.front().memory.get();
+  return {start, [one = std::move(one)](std::byte*) mutable { lasting<Pool>().give(one); }};
 }
 
 void GrowingBlock::grow(size_t bytes, Allocator* allocator) {

@@ -22,7 +22,7 @@ class Allocator {
 // Aligned and uninitialized. Large blocks lie on huge pages, and go back to the system when released.
 Memory allocate(size_t bytes);
 
-// Like `allocate`, but a bounded pool recycles large blocks: fresh pages for an output can cost more than its
+// Like `allocate`, but a pool recycles large blocks: fresh pages for an output can cost more than its
 // arithmetic.
 Memory allocate_recycled(size_t bytes);
 
@@ -53,6 +53,7 @@ class GrowingBlock {
   }
 
   std::byte* data() const { return start_; }
+  size_t capacity() const { return capacity_; }
 
  private:
   void grow(size_t bytes, Allocator* allocator);

@@ -24,7 +24,13 @@ class Scratch {
   template <class T>
   T* take(int64_t count) {
     if (taken_ == blocks_.size()) blocks_.emplace_back();
-    return reinterpret_cast<T*>(blocks_[taken_++].reserve(checked_mul(count, sizeof(T)), allocator));
+    GrowingBlock& block = blocks_[taken_++];
+    const size_t bytes = checked_mul(count, sizeof(T));
+    const size_t before = block.capacity();
+    std::byte* start = block.reserve(bytes, allocator);
+    capacity_ += block.capacity() - before;
+    largest_ = std::max(largest_, bytes);
+    return reinterpret_cast<T*>(start);
   }
 
   template <class T>
@@ -38,7 +44,14 @@ class Scratch {
 
   // Unlike the rest, text stays until the end of the run.
   const std::string* keep(std::string text) { return &texts_.emplace_front(std::move(text)); }
-  void end_run() { texts_.clear(); }
+  void end_run() {
+    texts_.clear();
+    largest_ = 0;
+  }
+
+  size_t capacity() const { return capacity_; }
+  // Of what this run has taken.
+  size_t largest() const { return largest_; }
 
   // Null means our own memory.
   Allocator* allocator = nullptr;
@@ -46,6 +59,8 @@ class Scratch {
  private:
   std::vector<GrowingBlock> blocks_;
   size_t taken_ = 0;
+  size_t capacity_ = 0;
+  size_t largest_ = 0;
   std::forward_list<std::string> texts_;
 };
 

@@ -28,7 +28,10 @@ struct TaskQueue::State {
   }
 };
 
-TaskQueue::TaskQueue(ThreadFactory factory) : factory_(std::move(factory)), state_(std::make_shared<State>()) {}
+TaskQueue::TaskQueue(ThreadFactory factory)
+    : factory_(std::move(factory)),
+      state_(std::make_shared<State>()),
+      after_fork_([this] { abandon(*state_, thread_); }) {}
 
 TaskQueue::~TaskQueue() {
   std::unique_lock lock(state_->mutex);

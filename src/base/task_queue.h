@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/fork.h"
 #include "base/thread.h"
 
 namespace ortolan::engine {
@@ -25,6 +26,7 @@ class TaskQueue {
   const ThreadFactory factory_;
   const std::shared_ptr<State> state_;
   std::optional<Thread> thread_;
+  AfterFork after_fork_;
 };
 
 }  // namespace ortolan::engine

@@ -76,6 +76,12 @@ void Team::close() {
 }
 
 void Team::start_helpers(int count) {
+  if (!after_fork_) {
+    after_fork_.emplace([this] {
+      abandon(helpers_, mutex_, job_posted_, job_done_, busy_, callers_, sleepers_, caller_asleep_);
+      for (Share& share : shares_) abandon(share);
+    });
+  }
   for (auto member = static_cast<int>(helpers_.size()) + 1; member <= count; ++member)
     helpers_.emplace_back(options_.factory, [this, member, seen = job_number_.load()] { help(member, seen); });
 }

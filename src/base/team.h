@@ -7,9 +7,11 @@
 #include <exception>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "base/cpu.h"
+#include "base/fork.h"
 #include "base/function_ref.h"
 #include "base/integers.h"
 #include "base/memory.h"
@@ -110,6 +112,7 @@ class Team {
   std::condition_variable job_posted_;
   std::condition_variable job_done_;
   std::exception_ptr failure_;
+  std::optional<AfterFork> after_fork_;
 };
 
 }  // namespace ortolan::engine

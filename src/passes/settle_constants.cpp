@@ -124,8 +124,11 @@ void settle_constants(Graph& graph, Team& team, SettledWeights& settled, SharedW
     return done != settled.end();
   });
   // One block, on huge pages. Packed weights follow each other in order of use, so prefetching runs on from one into
-  // the next. The others lie by type, so that the scales of neighbouring products touch, and their zero points too.
-  std::ranges::stable_sort(moves, {}, [](const Move& move) { return move.pack ? ElementType::Undefined : move.source.type; });
+  // the next. The others lie by type and rank, so that the scales of neighbouring products touch, and their zero points
+  // too.
+  std::ranges::stable_sort(moves, {}, [](const Move& move) {
+    return move.pack ? std::pair(ElementType::Undefined, size_t{0}) : std::pair(move.source.type, move.source.rank());
+  });
   std::vector<Move*> own;
   if (shared) {
     team.for_each(std::ssize(moves), [&](int64_t i, int) {

@@ -8,11 +8,13 @@ namespace ortolan::engine {
 void Arena::save(State& state) const {
   state.free = free_;
   state.open_block = open_block_;
+  state.used = used_;
 }
 
 void Arena::restore(const State& state) {
   free_ = state.free;
   open_block_ = state.open_block;
+  used_ = state.used;
   open_size_ = 0;
 }
 
@@ -56,7 +58,11 @@ void Arena::give_back(const Place& place) {
 void Arena::commit(Allocator* allocator) {
   if (open_size_ == 0) return;
   if (open_block_ == blocks_.size()) blocks_.emplace_back();
-  blocks_[open_block_++].reserve(std::exchange(open_size_, 0), allocator);
+  GrowingBlock& block = blocks_[open_block_++];
+  const size_t before = block.capacity();
+  used_ += open_size_;
+  block.reserve(std::exchange(open_size_, 0), allocator);
+  capacity_ += block.capacity() - before;
 }
 
 }  // namespace ortolan::engine

@@ -22,6 +22,7 @@ class Arena {
   struct State {
     std::vector<Place> free;
     size_t open_block = 0;
+    size_t used = 0;
   };
 
   void save(State& state) const;
@@ -35,11 +36,17 @@ class Arena {
   void commit(Allocator* allocator);
   std::byte* address(const Place& place) const { return blocks_[place.block].data() + place.bytes.begin; }
 
+  size_t capacity() const { return capacity_; }
+  // By the places that are not forgotten.
+  size_t used() const { return used_; }
+
  private:
   std::vector<GrowingBlock> blocks_;
   std::vector<Place> free_;  // in order of address
   size_t open_block_ = 0;
   int64_t open_size_ = 0;
+  size_t capacity_ = 0;
+  size_t used_ = 0;
 };
 
 }  // namespace ortolan::engine

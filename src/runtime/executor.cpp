@@ -32,15 +32,32 @@ class Executor::Workspace {
     return true;
   }
 
-  void release() {
+  // Returns whether the janitor should look in.
+  bool release() {
+    const bool is_large = this->is_large();
+    if (is_large && 4 * (plan_.arena().used() + scratch_.largest()) >= capacity()) needed_at_ = Profile::Clock::now();
     results_.clear();
     stand_ins_.clear();
     extents_.clear();
     plan_.release_step_memory();
     scratch_.end_run();
+    return is_large && tidy();
+  }
+
+  // Lets go of much memory that no run has needed lately. Returns whether it still has much.
+  bool tidy() {
+    if (is_large() && Profile::Clock::now() - needed_at_ > kIdleTime) {
+      plan_.release_arena();
+      scratch_ = {};
+      scratch_.allocator = executor_.allocator_.get();
+    }
+    return is_large();
   }
 
  private:
+  size_t capacity() const { return plan_.arena().capacity() + scratch_.capacity(); }
+  bool is_large() const { return capacity() * executor_.workspaces_ > kIdleBytes; }
+
   // An output may share its memory with one input alone, which it then updates. That is how a cache stays in place.
   bool is_safe_to_write(const RunRequest& request, size_t wanted) {
     const auto extent_of = [](const Tensor* tensor) {
@@ -138,19 +155,16 @@ class Executor::Workspace {
   void record(const Plan::Action& action, const Execution& execution, Profile::Clock::time_point start,
               Profile& profile) const {
     const std::string_view method = action.kind == Plan::Action::kCopy ? "copy of an input" : execution.method;
-    Profile::Event event = {&executor_.program_.steps[action.step],
-                            action.step,
-                            method,
-                            start,
-                            Profile::Clock::now(),
-                            execution.operations};
+    Profile::Event event = {&executor_.program_,   action.step,         method, start,
+                            Profile::Clock::now(), execution.operations};
     event.output_shape = execution.out().shape;
-    for (const Tensor* output : execution.outputs) event.activation_bytes += output->bytes();
+    for (const Tensor* output : execution.outputs) event.output_bytes += output->bytes();
+    event.activation_bytes = event.output_bytes;
     for (const Tensor* input : execution.inputs) {
       if (input == nullptr) continue;
       // A step that picks from a table reads no more than it writes.
       const int64_t bytes = input->distinct_count() * element_size(input->type);
-      const bool picks = event.step->op->name().starts_with("Gather");
+      const bool picks = executor_.program_.steps[action.step].op->name().starts_with("Gather");
       (input->packed ? event.weight_bytes : event.activation_bytes) +=
           picks ? std::min(bytes, execution.out().bytes()) : bytes;
     }
@@ -160,19 +174,27 @@ class Executor::Workspace {
   const Executor& executor_;
   Plan plan_;
   Scratch scratch_;
+  Profile::Clock::time_point needed_at_;
   std::vector<Tensor*> results_;  // null until there is memory for one
   std::vector<Tensor> stand_ins_;
   std::vector<Range> extents_;  // the addresses of the inputs, and then of the given outputs
 };
 
 Executor::Executor(const Graph& graph, Names names, Team& team, std::shared_ptr<Allocator> allocator)
-    : program_(graph), names_(std::move(names)), team_(team), allocator_(std::move(allocator)) {}
+    : program_(graph), names_(std::move(names)), team_(team), allocator_(std::move(allocator)), chore_([this] {
+        return tidy();
+      }) {}
 
 Executor::~Executor() = default;
 
+bool Executor::tidy() {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::count_if(idle_, &Workspace::tidy) > 0 || idle_.size() < workspaces_;
+}
+
 bool Executor::run(const RunRequest& request) {
   const auto give_back = [this](Workspace* workspace) {
-    workspace->release();
+    if (workspace->release()) chore_.make_due();
     const std::scoped_lock lock(mutex_);
     idle_.emplace_back(workspace);
   };

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/janitor.h"
 #include "runtime/profile.h"
 #include "runtime/program.h"
 
@@ -47,13 +48,16 @@ class Executor {
  private:
   class Workspace;
 
+  bool tidy();
+
   const Program program_;
   const Names names_;
   Team& team_;
   const std::shared_ptr<Allocator> allocator_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Workspace>> idle_;
-  size_t workspaces_ = 0;
+  std::atomic<size_t> workspaces_ = 0;
+  Chore chore_;
 };
 
 }  // namespace ortolan::engine

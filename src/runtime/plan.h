@@ -51,6 +51,13 @@ class Plan {
   void release_step_memory();
   static bool is_worth_keeping(const Tensor& tensor);
 
+  const Arena& arena() const { return arena_; }
+  // The next run must start the plan anew.
+  void release_arena() {
+    arena_ = {};
+    is_started_ = false;
+  }
+
  private:
   static constexpr int kNone = -1;
   static constexpr size_t kForever = SIZE_MAX;

@@ -13,7 +13,7 @@ class Profile {
   using Clock = std::chrono::steady_clock;
 
   struct Event {
-    const Program::Step* step;  // null for a whole run
+    const Program* program;  // null for a whole run
     size_t step_number;
     std::string_view method;
     Clock::time_point start;
@@ -21,6 +21,7 @@ class Profile {
     double operations = 0;
     int64_t weight_bytes = 0;
     int64_t activation_bytes = 0;
+    int64_t output_bytes = 0;
     Shape output_shape = {};
   };
 

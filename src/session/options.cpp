@@ -27,6 +27,29 @@ void override_dimensions(ValueInfo& value, const std::vector<DimensionOverride>&
   }
 }
 
+// Subgraphs are shared, so each is copied first.
+void change_each_graph(ModelGraph& graph, FunctionRef<void(ModelGraph&)> change) {
+  change(graph);
+  for (ModelNode& node : graph.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      auto* body = std::get_if<std::shared_ptr<const ModelGraph>>(&attribute);
+      if (body == nullptr) continue;
+      const auto changed = std::make_shared<ModelGraph>(**body);
+      change_each_graph(*changed, change);
+      *body = changed;
+    }
+  }
+}
+
+void give_seeds(ModelGraph& graph, int64_t& seed) {
+  for (ModelNode& node : graph.nodes) {
+    if (!node.domain.empty()) continue;
+    if (node.op_type == "Dropout") node.attributes.try_emplace("seed", seed++);
+    if (node.op_type.starts_with("Random") || node.op_type == "Bernoulli" || node.op_type == "Multinomial")
+      node.attributes.try_emplace("seed", static_cast<float>(seed++));
+  }
+}
+
 // Notes the names that it finds.
 void replace_initializers(ModelGraph& graph, const std::map<std::string, Tensor>& given, std::set<std::string>& found) {
   for (auto& [name, value] : graph.initializers) {
@@ -38,15 +61,6 @@ void replace_initializers(ModelGraph& graph, const std::map<std::string, Tensor>
           other.type, other.shape);
     value = other;
     found.insert(name);
-  }
-  for (ModelNode& node : graph.nodes) {
-    for (auto& [name, attribute] : node.attributes) {
-      auto* body = std::get_if<std::shared_ptr<const ModelGraph>>(&attribute);
-      if (body == nullptr) continue;
-      const auto changed = std::make_shared<ModelGraph>(**body);
-      replace_initializers(*changed, given, found);
-      *body = changed;
-    }
   }
 }
 
@@ -94,7 +108,14 @@ Model& apply_overrides(Model& model, const SessionOptions& options) {
     for (ValueInfo& input : model.graph.inputs) override_dimensions(input, options.dimension_overrides);
   }
   std::set<std::string> found;
-  if (!options.initializers.empty()) replace_initializers(model.graph, options.initializers, found);
+  if (!options.initializers.empty())
+    change_each_graph(model.graph,
+                      [&](ModelGraph& graph) { replace_initializers(graph, options.initializers, found); });
+  if (int64_t seed = options.count("ortolan.seed", -1); seed >= 0) {
+    const auto give = [&](ModelGraph& graph) { give_seeds(graph, seed); };
+    change_each_graph(model.graph, give);
+    for (auto& [key, function] : model.functions) change_each_graph(function.body, give);
+  }
   for (const std::string& name : options.external_initializers)
     check(found.contains(name), ErrorCode::Failed, "it has no initializer {} to replace", quote(name));
   return model;

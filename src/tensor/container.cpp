@@ -12,6 +12,29 @@ std::string to_text(const ContainerType& type) {
 Container::Container(std::vector<Tensor> items, bool is_map)
     : items_(std::make_shared<std::vector<Tensor>>(std::move(items))), size_(items_->size()), is_map_(is_map) {}
 
+Container Container::of_maps(const Tensor& keys, const Tensor& values) {
+  const int64_t count = values.shape[0];
+  Container pairs({}, true);
+  pairs.size_ = 2;
+  pairs.items_->reserve(2 * count);
+  Tensor row = {values.type, keys.shape, {1}, values.data, values.owner};
+  const int64_t row_bytes = row.bytes();
+  const auto maps = std::make_shared<std::vector<Container>>(count, pairs);
+  std::vector<Tensor> boxes;
+  boxes.reserve(count);
+  for (Container& map : *maps) {
+    map.first_ = pairs.items_->size();
+    pairs.items_->push_back(keys);
+    pairs.items_->push_back(row);
+    row.data += row_bytes;
+    Tensor& box = boxes.emplace_back();
+    box.type = ElementType::Container;
+    box.data = reinterpret_cast<std::byte*>(&map);
+    box.owner = Memory(maps, box.data);
+  }
+  return Container(std::move(boxes));
+}
+
 Tensor Container::boxed() const {
   const auto copy = std::make_shared<Container>(*this);
   auto* data = reinterpret_cast<std::byte*>(copy.get());

@@ -40,12 +40,15 @@ class Container {
   // A map has two items: the keys and their values.
   explicit Container(std::vector<Tensor> items, bool is_map = false);
 
+  // A sequence with a map for each row of `values`. All share the keys, and very few allocations.
+  static Container of_maps(const Tensor& keys, const Tensor& values);
+
   static const Container& of(const Tensor& boxed) { return *boxed.as<const Container>(); }
   static Tensor none() { return {.type = ElementType::Container}; }
   Tensor boxed() const;
 
   bool is_map() const { return is_map_; }
-  std::span<const Tensor> items() const { return {items_->data(), size_}; }
+  std::span<const Tensor> items() const { return {items_->data() + first_, size_}; }
 
   // A loop that appends to the result again and again takes constant time for each item.
   Container with_last(Tensor item) const;
@@ -54,6 +57,7 @@ class Container {
 
  private:
   std::shared_ptr<std::vector<Tensor>> items_;
+  size_t first_ = 0;
   size_t size_;
   bool is_map_;
   bool is_growable_ = false;

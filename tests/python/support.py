@@ -15,6 +15,7 @@ from ort_client import ROOT, Runtime, Session, relative_error
 
 BUILD = Path(os.environ.get("ORTOLAN_BUILD", ROOT / "build"))
 LIBRARY = BUILD / "lib/libonnxruntime.so.1"
+SITE_PACKAGES = BUILD / "site-packages"
 
 
 def official_release(version):

@@ -36,7 +36,8 @@ class Ensemble:
 
     def score(self, row, merge):
         votes = [[] for _ in range(self.targets)]
-        for node in self.trees:
+        for tree in self.trees:
+            node = tree
             while len(node) > 2:
                 feature, mode, bound, takes_missing, yes, no = node
                 is_missing = np.isnan(row[feature])

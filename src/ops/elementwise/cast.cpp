@@ -61,6 +61,9 @@ class Cast final : public Broadcasting {
     if (storage && (from == ElementType::Float || to_ == ElementType::Float) &&
         same_layout(node.out().shape, node.in(0).strides, node.out().strides))
       return convert_floats(*storage, node);
+    if (kIndexTypes.contains(from) && kIndexTypes.contains(to_) && from != to_ &&
+        same_layout(node.out().shape, node.in(0).strides, node.out().strides))
+      return to_ == ElementType::Int64 ? convert<int32_t, int64_t>(node) : convert<int64_t, int32_t>(node);
     if (kSmallFloats.contains(to_)) {
       return map_widened<double>(node, [&](const double* in, const double* /*same*/, int64_t count, double* out) {
         std::transform(in, in + count, out, [&](double x) { return conversion_.prepare(x, to_); });
@@ -75,6 +78,13 @@ class Cast final : public Broadcasting {
   const bool is_implicit;
 
  private:
+  template <class From, class To>
+  static void convert(Execution& node) {
+    node.team.for_ranges(node.out().count(), 1, [&](Range part, int) {
+      std::copy_n(node.in(0).as<From>() + part.begin, part.size(), node.out().as<To>() + part.begin);
+    });
+  }
+
   void convert_floats(Storage storage, Execution& node) const {
     constexpr int64_t kRun = 1024;
     const Tensor& x = node.in(0);

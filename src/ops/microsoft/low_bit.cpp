@@ -138,8 +138,17 @@ class Bnb4MatMul final : public DecodingMatMul {
     float* out = buffer;
     for (int64_t i = columns.begin * depth; i < columns.end * depth;) {
       const float scale = node.in(kWeights + 1).as<float>()[i / block_size_];
-      for (const int64_t end = std::min(round_up(i + 1, block_size_), columns.end * depth); i < end; ++i)
-        *out++ = levels_[bit_field(codes, i ^ 1, 4)] * scale;
+      const int64_t end = std::min(round_up(i + 1, block_size_), columns.end * depth);
+      float scaled[16];
+      std::transform(levels_, levels_ + 16, scaled, [scale](float level) { return level * scale; });
+      if (i % 2 != 0) *out++ = scaled[codes[i++ / 2] & 15];
+#pragma GCC unroll 4
+      for (const uint8_t pair : std::span(codes + i / 2, (end - i) / 2)) {
+        *out++ = scaled[pair >> 4];
+        *out++ = scaled[pair & 15];
+      }
+      if ((end - i) % 2 != 0) *out++ = scaled[codes[end / 2] >> 4];
+      i = end;
     }
     return buffer;
   }

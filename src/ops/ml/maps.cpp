@@ -77,7 +77,6 @@ void lower_cast_map(Lowering& node) {
   node.finish({node.emit("Cast", {node.results[0]}, {{"to", static_cast<int64_t>(to)}})});
 }
 
-// All maps of one result share their keys, and one block of values.
 void lower_zip_map(Lowering& node) {
   const Tensor labels = class_labels(node);
   check(node.type() == ElementType::Float, ErrorCode::InvalidGraph, "input 0 has the type {}, but must be float32",
@@ -91,16 +90,11 @@ void lower_zip_map(Lowering& node) {
     const int64_t width = keys.count();
     check((x.rank() == 1 || x.rank() == 2) && x.shape.back() == width,
           "input 0 has the shape {}, but there are {} labels", x.shape, width);
-    const Tensor values = Tensor::allocate(ElementType::Float, {x.count()});
-    std::vector<Tensor> rows;
-    rows.reserve(x.count() / width);
-    for (int64_t first = 0; first < x.count(); first += width) {
-      std::vector<Tensor> map = {keys, values.slice(0, first, width)};
-      map[1].owner = values.owner;
-      for (int64_t i = 0; i < width; ++i) map[1].as<float>()[i] = x.as<float>()[first + order[i]];
-      rows.push_back(Container(std::move(map), true).boxed());
+    const Tensor values = Tensor::allocate(ElementType::Float, {x.rank() == 1 ? 1 : x.shape[0], width});
+    for (int64_t first = 0, count = x.count(); first < count; first += width) {
+      for (int64_t i = 0; i < width; ++i) values.as<float>()[first + i] = x.as<float>()[first + order[i]];
     }
-    return Container(std::move(rows)).boxed();
+    return Container::of_maps(keys, values).boxed();
   });
 }
 

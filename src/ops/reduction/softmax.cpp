@@ -1,6 +1,7 @@
 #include "ops/reduction/softmax.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "kernels/dispatch.h"
 #include "ops/elementwise/cast.h"
@@ -16,6 +17,22 @@ float log_of_sum(float sum, std::span<float> powers) {
   if (peak == powers.end()) return std::log(sum);
   *peak = 0;
   return std::log1p(kernels().reduce_row(Reduction::Sum, powers.data(), std::ssize(powers)));
+}
+
+constexpr int64_t kShortRow = 12;
+
+// Rows this short would leave most of a vector empty, so their powers are taken together.
+void softmax_of_short_rows(const float* x, int64_t rows, int64_t length, float* y) {
+  for (int64_t first = 0; first < rows * length; first += length) {
+    float largest = x[first];
+    for (int64_t i = first; i < first + length; ++i) largest = std::max(largest, x[i]);
+    for (int64_t i = first; i < first + length; ++i) y[i] = x[i] - largest;
+  }
+  kernels().exp_and_sum(y, 0, rows * length, y);
+  for (float* row = y; row != y + rows * length; row += length) {
+    const float factor = 1 / std::accumulate(row, row + length, 0.0F);
+    for (int64_t i = 0; i < length; ++i) row[i] *= factor;
+  }
 }
 
 }  // namespace
@@ -48,6 +65,12 @@ void Softmax::run(Execution& node) const {
   const Tensor& x = node.in(0);
   const size_t axis = checked_axis(axis_, x.rank());
   const int64_t length = spans_rest_ ? element_count(x.shape, axis) : x.shape[axis];
+  if (length <= kShortRow && !takes_log_) {
+    return node.team.for_ranges(x.count() / length, 6 * length + 6, [&](Range rows, int) {
+      softmax_of_short_rows(x.as<float>() + rows.begin * length, rows.size(), length,
+                            node.out().as<float>() + rows.begin * length);
+    });
+  }
   const PerMember<float> spare = node.scratch.take_for_each<float>(node.team.size(), takes_log_ ? length : 0);
   node.team.for_ranges(x.count() / length, 3 * length / 2 + 60, [&](Range rows, int member) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {

@@ -1,0 +1,1 @@
+"""What packages import from onnxruntime.transformers in order to run a model."""

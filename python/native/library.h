@@ -1,0 +1,48 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <ortolan/ortolan.hpp>
+
+// The Python package reaches the engine through its C API, like any other program.
+namespace ortolan::python {
+
+namespace nb = nanobind;
+
+using detail::Owner;
+using Pairs = std::map<std::string, std::string>;
+
+const Api& api();
+// It is made on first need, and lasts.
+OrtEnv* environment();
+const OrtMemoryInfo* cpu_memory();
+
+void call(auto slot, auto... arguments) { api().check((api().operator->()->*slot)(arguments...)); }
+
+template <class Result>
+Result get(auto slot, auto... arguments) {
+  return api().get<Result>(slot, arguments...);
+}
+
+// Calls a slot that makes a handle.
+template <class T>
+Owner<T> make(auto slot, auto release, auto... arguments) {
+  return {get<T*>(slot, arguments...), api().operator->()->*release};
+}
+
+// Bytes that are not UTF-8 survive as surrogates.
+nb::str decode(std::string_view text);
+
+inline const char* c_string(const std::string& text) { return detail::c_string(text, "the text"); }
+
+// A function of ortolan._bridge.
+nb::object bridge(const char* name);
+
+using Binder = void(nb::module_& module);
+Binder bind_library, bind_options, bind_sessions, bind_values;
+
+}  // namespace ortolan::python
