@@ -2,6 +2,7 @@
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
+#include <ortolan/extensions.h>
 
 namespace ortolan::python {
 namespace {
@@ -66,6 +67,24 @@ ValueOwner item_of(const OrtValue* container, size_t index) {
 
 nb::object list_of(ValueOwner tensor) { return checked(PyArray_ToList(as_array(to_python(std::move(tensor))))); }
 
+// Empty unless the sequence is like those from ZipMap.
+nb::object rows_as_dictionaries(const OrtValue* sequence) {
+  static const auto get_rows = reinterpret_cast<OrtolanGetMapRows>(api()->GetExperimentalFunction("OrtolanGetMapRows"));
+  OrtValue* raw[2] = {};
+  api().check(get_rows(sequence, &raw[0], &raw[1]));
+  if (raw[0] == nullptr) return {};
+  const ValueOwner rows = own(raw[1]);
+  const nb::list keys(list_of(own(raw[0])));
+  const auto* number = static_cast<const float*>(get<void*>(&OrtApi::GetTensorMutableData, rows.get()));
+  nb::list maps;
+  for (int64_t left = Layout(rows.get()).shape[0]; left > 0; --left) {
+    nb::dict map;
+    for (const nb::handle key : keys) map[key] = nb::float_(*number++);
+    maps.append(map);
+  }
+  return maps;
+}
+
 nb::object container_of(const OrtValue* value, ONNXType kind) {
   if (kind == ONNX_TYPE_UNKNOWN) return nb::none();
   if (kind == ONNX_TYPE_MAP) {
@@ -76,6 +95,7 @@ nb::object container_of(const OrtValue* value, ONNXType kind) {
       map[nb::handle(PyList_GET_ITEM(keys.ptr(), i))] = nb::handle(PyList_GET_ITEM(values.ptr(), i));
     return map;
   }
+  if (nb::object maps = rows_as_dictionaries(value)) return maps;
   nb::list items;
   for (size_t i = 0, count = get<size_t>(&OrtApi::GetValueCount, value); i < count; ++i)
     items.append(to_python(item_of(value, i)));

@@ -1,3 +1,5 @@
+#include <ortolan/extensions.h>
+
 #include "capi/handles.h"
 
 namespace ortolan::engine {
@@ -49,9 +51,31 @@ void get_value(const OrtValue& value, int index, OrtAllocator* /*allocator*/, Or
   out = new OrtValue{copy_out(items[index])};
 }
 
+void get_map_rows(const OrtValue& sequence, OrtValue*& keys, OrtValue*& rows) {
+  keys = rows = nullptr;
+  const std::span<const Tensor> maps = items_of(sequence);
+  if (maps.empty() || maps[0].type != ElementType::Container) return;
+  const std::span<const Tensor> first = Container::of(maps[0]).items();
+  const auto has_those_keys = [&](const Tensor& map) { return Container::of(map).items()[0].data == first[0].data; };
+  if (first[1].type != ElementType::Float || !std::ranges::all_of(maps, has_those_keys)) return;
+  const int64_t width = first[1].count();
+  const Tensor all = Tensor::allocate(ElementType::Float, {std::ssize(maps), width});
+  float* to = all.as<float>();
+  for (const Tensor& map : maps) to = std::copy_n(Container::of(map).items()[1].as<float>(), width, to);
+  auto made = std::make_unique<OrtValue>(OrtValue{copy_out(first[0])});
+  rows = new OrtValue{all};
+  keys = made.release();
+}
+
+OrtExperimentalFnPtr extension_named(const char* name) {
+  if (name == nullptr || std::string_view(name) != "OrtolanGetMapRows") return nullptr;
+  return reinterpret_cast<OrtExperimentalFnPtr>(Slot<"OrtolanGetMapRows", get_map_rows, OrtolanGetMapRows>::call);
+}
+
 }  // namespace
 
 void bind_containers(OrtApi& api) {
+  api.GetExperimentalFunction = extension_named;
   ORTOLAN_BIND(CreateValue, create_value);
   ORTOLAN_BIND(GetValue, get_value);
   ORTOLAN_BIND(GetValueCount, [](const OrtValue& value, size_t& out) { out = items_of(value).size(); });

@@ -86,7 +86,8 @@ def test_the_quantizers_of_onnx_runtime_keep_working(beside):
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
         x, w = np.random.default_rng(0).standard_normal((2, 64, 64), np.float32)
-        model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 21]> g (float[n, 64] x) => (float[n, 64] y) {{ y = MatMul(x, w) }}')
+        graph = "g (float[n, 64] x) => (float[n, 64] y) {{ y = MatMul(x, w) }}"
+        model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 21]>' + graph)
         model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
         onnx.save(model, "float.onnx")
 
@@ -118,7 +119,7 @@ def test_magika_and_skl2onnx_give_the_same_results(beside):
         from sklearn.pipeline import make_pipeline
 
         print(onnxruntime.get_build_info().startswith("Ortolan"))
-        for result in Magika().identify_paths([pathlib.Path(json.__file__), pathlib.Path(np._core._multiarray_umath.__file__)]):
+        for result in Magika().identify_paths([pathlib.Path(x.__file__) for x in (json, np._core._multiarray_umath)]):
             print(result.output.label, round(result.score, 2))
         texts = np.array(["the wren sings", "owls hunt at night", "a wren in the hedge", "the owl sleeps"])
         pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, ["wren", "owl"] * 2)

@@ -69,7 +69,8 @@ def test_strings(ort, kind):
 def test_sequences_maps_and_optionals(ort):
     session = ort.InferenceSession(
         parse(
-            """(seq(float[]) s, map(string, float[]) m, optional(float[1]) o) => (seq(float[]) longer, seq(map(int64, float[])) rows, bool has) {
+            """(seq(float[]) s, map(string, float[]) m, optional(float[1]) o)
+               => (seq(float[]) longer, seq(map(int64, float[])) rows, bool has) {
               row = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a", "b"]>(m)
               rows = ai.onnx.ml.ZipMap<classlabels_int64s = [4, 2]>(row)
               longer = SequenceInsert(s, row)
