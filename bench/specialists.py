@@ -1,16 +1,15 @@
 """Times programs that do only one job beside Ortolan: TL2cgen compiles trees, and llama.cpp decodes."""
 
 import argparse
-import json
-import shutil
 import statistics
-import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gguf
+import llama_cpp
 import numpy as np
 import tl2cgen
 import transformers
@@ -82,13 +81,29 @@ def write_gguf(path: Path) -> None:
     writer.close()
 
 
-def llama_cpp(folder: Path, model: Path) -> None:
+def decoding_seconds(model: Any, past: int, new: int, attention: int) -> float:
+    settings = llama_cpp.llama_context_default_params()
+    settings.n_ctx = settings.n_batch = past + new + 256
+    settings.n_threads = settings.n_threads_batch = THREADS
+    settings.flash_attn_type = attention
+    context = llama_cpp.llama_init_from_model(model, settings)
+    tokens = (llama_cpp.llama_token * (past + new))(*range(past + new))
+
+    def decode(count: int, kept: int) -> None:
+        llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(context), 0, kept, -1)
+        if count and llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(tokens, count)) != 0:
+            raise RuntimeError("llama.cpp has failed")
+
+    decode(past, 0)
+    spent = seconds(partial(decode, new, past))
+    llama_cpp.llama_free(context)
+    return spent
+
+
+def decoding(folder: Path, model: Any) -> None:
     feed = load_feeds(folder)[0]
-    new, past = feed["input_ids"].size, feed["past.0.key"].shape[2]
-    job = ["-p", 0, "-n", 16, "-d", past] if new == 1 else ["-p", new, "-n", 0]
-    command = ["llama-bench", "-m", model, "-t", THREADS, "-fa", "0,1", "-o", "json", *job]
-    results = json.loads(subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout)
-    report(folder, "llama.cpp", new / max(statistics.median(result["samples_ts"]) for result in results))
+    past, new = feed["past.0.key"].shape[2], feed["input_ids"].size
+    report(folder, "llama.cpp", min(decoding_seconds(model, past, new, attention) for attention in (0, 1)))
 
 
 def main() -> None:
@@ -97,11 +112,11 @@ def main() -> None:
     cache = parser.parse_args().cache
     for folder in workloads.prepare(cache, ["lightgbm_batch", "xgboost_batch"]):
         compiled_trees(folder)
-    if not shutil.which("llama-bench"):
-        raise SystemExit("llama.cpp's llama-bench must be on the path")
-    write_gguf(cache / "smollm.gguf")
+    write_gguf(file := cache / "smollm.gguf")
+    llama_cpp.llama_backend_init()
+    model = llama_cpp.llama_model_load_from_file(bytes(file), llama_cpp.llama_model_default_params())
     for folder in workloads.prepare(cache, ["smollm_short", "smollm_long", "smollm_prompt"]):
-        llama_cpp(folder, cache / "smollm.gguf")
+        decoding(folder, model)
 
 
 if __name__ == "__main__":
