@@ -52,7 +52,7 @@ class ConvInteger(OpRun):  # type: ignore[misc]
 
 class GatherElements(OpRun):  # type: ignore[misc]
     def _run(self, data: Array, indices: Array, axis: int) -> Any:
-        places = list(np.indices(indices.shape, sparse=True))
+        places: list[Any] = list(np.indices(indices.shape, sparse=True))
         places[axis] = indices
         return (data[tuple(places)],)
 
@@ -67,7 +67,7 @@ class MatMulNBits(OpRun):  # type: ignore[misc]
         scales = scales.reshape(columns, -1, 1)
 
         def unpacked(packed: Array) -> Array:
-            fields = packed[..., None] >> np.arange(0, 8, bits, np.uint8) & (1 << bits) - 1
+            fields = packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
             return np.asarray(fields.reshape(columns, -1), np.float64)
 
         middle = 1 << bits - 1 if zeros is None else unpacked(zeros)[:, : scales.shape[1], None]

@@ -21,7 +21,7 @@ QUESTION = "Why do some birds migrate, and how do they find their way? Answer in
 def cut_to(feed: Feed, past: int) -> Feed:
     """A step with a shorter cache."""
     caches = {name: x[:, :, :past].copy() for name, x in feed.items() if name.startswith("past.")}
-    return feed | caches | {"attention_mask": np.ones((1, past + 1), np.int64), "position_ids": np.array([[past]])}
+    return {**feed, **caches, "attention_mask": np.ones((1, past + 1), np.int64), "position_ids": np.array([[past]])}
 
 
 def greedy(library: Path, folder: Path, prompt: list[int], count: int) -> list[int]:
@@ -29,7 +29,8 @@ def greedy(library: Path, folder: Path, prompt: list[int], count: int) -> list[i
     feed, tokens, new = cut_to(load_feeds(folder)[0], 0), list(prompt), prompt
     for _ in range(count):
         places = np.arange(len(tokens))[None]
-        feed |= {
+        feed = {
+            **feed,
             "input_ids": np.array([new]),
             "attention_mask": np.ones_like(places),
             "position_ids": places[:, -len(new) :],

@@ -36,7 +36,7 @@ Json describe(const Metadata& metadata) {
   Json known = {{"producer", metadata.producer}, {"graph", metadata.graph_name}, {"description", metadata.description}};
   Json all = Json::object();
   for (const auto& [key, text] : known.items()) {
-    if (text != "") all[key] = text;
+    if (!text.get_ref<const std::string&>().empty()) all[key] = text;
   }
   for (const auto& [key, text] : metadata.custom) all[all.contains(key) ? "custom " + key : key] = text;
   return all;

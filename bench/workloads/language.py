@@ -17,7 +17,7 @@ def smollm(path: Path, pasts: range, new: int = 1, is_int4: bool = True) -> list
     model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32, attn_implementation="sdpa")
     config = model.config
     shape = config.num_hidden_layers, config.num_key_value_heads, config.head_dim
-    feeds = decoder(model.requires_grad_(False), path, *shape, pasts, new)
+    feeds = [dict(feed) for feed in decoder(model.requires_grad_(False), path, *shape, pasts, new)]
     # With random caches, the least rounding would change the answer.
     text = transformers.AutoTokenizer.from_pretrained(SMOLLM)(PASSAGE * 60, return_tensors="pt")["input_ids"]
     layers = model(text[:, : pasts.stop], logits_to_keep=1).past_key_values.layers

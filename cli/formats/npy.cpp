@@ -105,7 +105,7 @@ std::u32string code_points(std::string_view text) {
     int32_t point = 0;
     const auto length =
         utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &point);
-    points += length > 0 ? point : 0xdc00 + static_cast<uint8_t>(text[0]);
+    points += static_cast<char32_t>(length > 0 ? point : 0xdc00 + static_cast<uint8_t>(text[0]));
     text.remove_prefix(std::max<ptrdiff_t>(length, 1));
   }
   return points;

@@ -58,7 +58,7 @@ Unlocked::Unlocked(RunControl* given)
   thread_ = PyEval_SaveThread();
 }
 
-Unlocked::~Unlocked() noexcept(false) {
+Unlocked::~Unlocked() noexcept(false) {  // NOLINT(bugprone-unsafe-to-allow-exceptions)
   if (is_watched_) {
     running = nullptr;
     while (handlers_at_work > 0) std::this_thread::yield();

@@ -14,7 +14,8 @@ from ortolan.errors import InvalidArgument
 
 def dense(array: Array) -> Array:
     """The same array if its layout allows."""
-    return np.require(array, None if array.dtype.isnative else array.dtype.newbyteorder("="), "CAE")
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return np.require(array, native, ["C", "A", "E"])
 
 
 def from_array(array: Array) -> Value:

@@ -25,7 +25,8 @@ class Element:
             return np.dtype(self.numpy_name)
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, self.numpy_name))
+        scalar: type[np.generic] = getattr(ml_dtypes, self.numpy_name)
+        return np.dtype(scalar)
 
     @property
     def onnx_number(self) -> int:
@@ -36,14 +37,16 @@ class Element:
 
     def packed(self, array: Array) -> Array:
         """NumPy gives each element a byte at least, and the C API does not."""
-        fields = np.zeros(self.byte_count(array.size) * 8 // self.bits, np.uint8)
+        fields = np.zeros(self.byte_count(array.size) * 8 // self.bits, dtype=np.uint8)
         fields[: array.size] = array.ravel().view(np.uint8) & (1 << self.bits) - 1
-        shifted = fields.reshape(-1, 8 // self.bits) << np.arange(0, 8, self.bits, np.uint8)
+        shifted = fields.reshape(-1, 8 // self.bits) << np.arange(0, 8, self.bits, dtype=np.uint8)
         return np.asarray(np.bitwise_or.reduce(shifted, axis=1))
 
     def unpacked(self, stored: Array, count: int) -> Array:
         if self.bits < 8:
-            stored = (stored[:, None] >> np.arange(0, 8, self.bits, np.uint8) & (1 << self.bits) - 1).ravel()[:count]
+            stored = (stored[:, None] >> np.arange(0, 8, self.bits, dtype=np.uint8) & (1 << self.bits) - 1).ravel()[
+                :count
+            ]
         return stored.view(self.dtype)
 
 

@@ -67,7 +67,7 @@ class InferenceSession(Session):
         self._load(
             source if isinstance(source, bytes) else os.fsencode(source), isinstance(source, str), options._to_native()
         )
-        self._provider_options = providers | {CPU: {}}
+        self._provider_options: dict[str, dict[str, str]] = providers | {CPU: {}}
         self._providers = list(self._provider_options)
         self._inputs_meta = ports(self._describe_inputs())
         self._outputs_meta = ports(self._describe_outputs())

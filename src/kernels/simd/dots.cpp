@@ -340,6 +340,6 @@ void multiply_rounded(const NarrowProduct& p) {
 }  // namespace
 
 extern const DotKernels kDots;
-constinit const DotKernels kDots = {hwy::IsSigned<Left>(), prepare_rows, multiply_integers, multiply_rounded};
+constinit const DotKernels kDots = {std::is_signed_v<Left>, prepare_rows, multiply_integers, multiply_rounded};
 
 }  // namespace ortolan::engine::ORTOLAN_TARGET

@@ -16,9 +16,7 @@ HWY_INLINE Ints load_words(const uint8_t* from) {
 // Weights are read once, from memory.
 template <int kBytes>
 HWY_INLINE void prefetch_ahead(const void* address) {
-  ORTOLAN_UNROLL for (int line = 0; line < kBytes; line += 64)
-      __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + 2048 + line), 0,
-                         3);  // NOLINT(performance-no-int-to-ptr)
+  ORTOLAN_UNROLL for (int line = 0; line < kBytes; line += 64) __builtin_prefetch(beyond(address, 2048 + line), 0, 3);
 }
 
 template <class F>

@@ -19,8 +19,7 @@ HWY_INLINE void row_times_panel(const Product& p, const float* b, int64_t column
   const float* const end = a + p.depth;
   for (; end - a >= kChains; a += kChains) {
     ORTOLAN_UNROLL for (int line = 0; line < (kPrefetches ? kChains * kWidth : 0); line += 16)
-        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(b) + 4096 + 4 * line), 0,
-                           2);  // NOLINT(performance-no-int-to-ptr)
+        __builtin_prefetch(beyond(b, 4096 + 4 * line), 0, 2);
     ORTOLAN_UNROLL for (int chain = 0; chain < kChains; ++chain) step(chain, a[chain]);
   }
   for (; a != end; ++a) step(0, *a);

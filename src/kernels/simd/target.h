@@ -128,4 +128,9 @@ Moments moments(const float* x, int64_t count, bool centred);
 void normalize(const float* x, const Moments& moments, float factor, const float* scale, const float* bias,
                int64_t count, float* out);
 
+// An address to prefetch, which may lie outside the array.
+HWY_INLINE const void* beyond(const void* address, int bytes) {
+  return reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + bytes);  // NOLINT(*-no-int-to-ptr)
+}
+
 }  // namespace ortolan::engine::ORTOLAN_TARGET
