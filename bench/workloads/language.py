@@ -28,7 +28,7 @@ def smollm(path: Path, pasts: range, new: int = 1, is_int4: bool = True) -> list
             feed[f"past.{index}.value"] = layer.values[:, :, :past].contiguous().numpy()
     if is_int4:
         quantize_int4(path)
-    return feeds
+    return [*feeds]
 
 
 def smollm_float(path: Path) -> list[Feed]:
