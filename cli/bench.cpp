@@ -31,7 +31,7 @@ double memory_figure(std::string_view name) {
 class Contender {
  public:
   Contender(const Arguments& arguments, const Api& api)
-      : model_(arguments.model, {.threads = arguments.threads}, quiet_environment(api)) {
+      : model_(arguments.model, options_in(api, arguments), quiet_environment(api)) {
     seconds_to_answer = since_start_.seconds();
     feed_.emplace(Feed(arguments, model_.inputs()).copy_for(api));
     inputs_ = feed_->inputs();

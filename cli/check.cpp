@@ -51,9 +51,13 @@ class Comparison {
 
   // Of each output. `load` takes the options and an environment.
   std::vector<double> errors(const auto& load) const {
-    const ModelOptions options = {.threads = arguments_.threads, .config = config_for(arguments_.model)};
-    const Outputs ours = load(options, quiet_environment(Api())).run(feed_.inputs());
-    const Outputs theirs = load(options, quiet_environment(other_)).run(other_feed_.inputs());
+    const auto load_in = [&](const Api& api) {
+      ModelOptions options = options_in(api, arguments_);
+      options.config = config_for(arguments_.model);
+      return load(options, quiet_environment(api));
+    };
+    const Outputs ours = load_in(Api()).run(feed_.inputs());
+    const Outputs theirs = load_in(other_).run(other_feed_.inputs());
     std::vector<double> found(ours.size());
     for (size_t i = 0; i < found.size(); ++i) found[i] = difference(ours, theirs, i);
     return found;
@@ -93,7 +97,7 @@ class Comparison {
 }  // namespace
 
 ExitCode check(const Arguments& arguments) {
-  const Model model(arguments.model, {.threads = 1}, quiet_environment(Api()));
+  const Model model(arguments.model, options_for(arguments), quiet_environment(Api()));
   const Comparison comparison(arguments, model.inputs());
   const double tolerance = tolerance_for(arguments);
   const std::vector<double> errors =

@@ -13,6 +13,10 @@ struct Arguments {
   int threads = 0;
   bool json = false;
 
+  std::string plugin;
+  size_t device = 0;
+  std::vector<std::string> plugin_options;  // KEY=VALUE
+
   std::vector<std::string> outputs;
   std::string output_folder;
 

@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "formats/onnx.h"
+#include "load.h"
 #include "output.h"
 
 namespace ortolan::cli {
@@ -64,7 +65,7 @@ ExitCode inspect(const Arguments& arguments) {
   std::optional<Model> model;
   std::string unsupported;
   try {
-    model.emplace(arguments.model);
+    model.emplace(arguments.model, options_for(arguments));
   } catch (const Error& error) {
     if (error.code() != ORT_NOT_IMPLEMENTED) throw;
     unsupported = error.what();
@@ -76,6 +77,11 @@ ExitCode inspect(const Arguments& arguments) {
                    {"outputs", describe(model->outputs())},
                    {"metadata", describe(model->metadata())}});
   if (const std::optional<Outline> outline = outline_of(bytes)) add_outline(*outline, report);
+  for (const AssignedNodes& part :
+       model && !arguments.plugin.empty() ? model->assignment() : std::vector<AssignedNodes>()) {
+    Json& count = report["nodes_by_provider"][part.provider];
+    count = (count.is_null() ? 0 : count.get<size_t>()) + part.nodes.size();
+  }
 
   if (arguments.json) {
     print_json(report);
@@ -85,6 +91,7 @@ ExitCode inspect(const Arguments& arguments) {
     print_pairs("Metadata", report["metadata"]);
     print_pairs("Opsets", report["opsets"]);
     print_pairs("Operators", report["operators"]);
+    print_pairs("Nodes by provider", report["nodes_by_provider"]);
     print_pairs("Parameters", report["parameters"]);
     fmt::print("The file has {}. {}\n", byte_size(static_cast<double>(bytes.size())),
                model ? "Ortolan runs all of it." : "Ortolan " + printable(unsupported));

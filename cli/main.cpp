@@ -46,6 +46,11 @@ ExitCode run_command(int argc, char** argv, Arguments& arguments) {
   for (CLI::App* each : {inspecting, running, benching, checking, profiling}) {
     each->add_option("model", arguments.model, "An .onnx file")->required();
     each->add_flag("--json", arguments.json, "Print the result, or the error, as JSON");
+    CLI::Option* plugin = each->add_option("--plugin", arguments.plugin, "The library of a plugin execution provider");
+    each->add_option("--device", arguments.device, "Which of the plugin's devices to use (default 0)")->needs(plugin);
+    each->add_option("--option", arguments.plugin_options, "KEY=VALUE for the plugin; may be repeated")
+        ->needs(plugin)
+        ->allow_extra_args(false);
     if (each == inspecting) continue;
     each->add_option("inputs", arguments.inputs,
                      "NAME=FILE, or just files: .npy, .npz or TensorProto. Without any, inputs are generated");

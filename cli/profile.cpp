@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "feed.h"
+#include "load.h"
 #include "report.h"
 #include "timing.h"
 
@@ -15,9 +16,10 @@ struct Recording {
 Recording record(const Arguments& arguments) {
   constexpr int kMostRuns = 200;
   const std::filesystem::path prefix = std::filesystem::temp_directory_path() / "ortolan_profile";
-  const Model model(
-      arguments.model,
-      {.threads = arguments.threads, .profile_prefix = prefix, .config = {{"ortolan.profile_hardware_limits", "1"}}});
+  ModelOptions options = options_for(arguments);
+  options.profile_prefix = prefix;
+  options.config["ortolan.profile_hardware_limits"] = "1";
+  const Model model(arguments.model, options);
   Recording recording;
   const auto end = [&] {
     const std::filesystem::path path = model.end_profiling();

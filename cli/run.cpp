@@ -4,6 +4,7 @@
 
 #include "feed.h"
 #include "formats/npy.h"
+#include "load.h"
 #include "values.h"
 
 namespace ortolan::cli {
@@ -42,7 +43,7 @@ std::string preview(const Value& value) {
 }  // namespace
 
 ExitCode run(const Arguments& arguments) {
-  const Model model(arguments.model, {.threads = arguments.threads});
+  const Model model(arguments.model, options_for(arguments));
   const Feed feed(arguments, model.inputs());
   if (arguments.inputs.empty() && !model.inputs().empty())
     fmt::print(stderr, "No input files were given, so these are generated: {}\n", feed.describe());

@@ -1,5 +1,5 @@
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels/simd|handles|providers|capi|images|redirect)/")
+list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels/simd|handles|providers|plugins|capi|images|redirect)/")
 add_library(ortolan_engine STATIC ${engine_sources})
 target_include_directories(ortolan_engine PUBLIC .)
 target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::protozero headers::flatbuffers headers::json headers::kissfft
@@ -30,13 +30,13 @@ else()
   ortolan_kernels(avx512_vnni avx512_vnni 16 -march=skylake-avx512 -mavx512vnni)
 endif()
 
-file(GLOB capi_sources CONFIGURE_DEPENDS handles/*.cpp providers/*.cpp capi/*.cpp)
+file(GLOB capi_sources CONFIGURE_DEPENDS handles/*.cpp providers/*.cpp plugins/*.cpp capi/*.cpp)
 add_library(ortolan SHARED ${capi_sources})
 add_library(ortolan::ortolan ALIAS ortolan)
 target_include_directories(ortolan PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(ortolan INTERFACE cxx_std_20)
 target_compile_definitions(ortolan PRIVATE ORTOLAN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ortolan PRIVATE ortolan_engine)
+target_link_libraries(ortolan PRIVATE ortolan_engine headers::json)
 # With nodelete, dlclose cannot take the code away from under our threads.
 target_link_options(ortolan PRIVATE LINKER:--gc-sections LINKER:-z,nodelete)
 set_target_properties(ortolan PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1)

@@ -17,6 +17,7 @@ LAYERS = [
     "session",
     "handles",
     "providers",
+    "plugins",
     "capi",
     "images",
     "redirect",

@@ -1,5 +1,5 @@
 /* The C ABI of ONNX Runtime, as Ortolan exports it. Programs may use ONNX Runtime's own headers in place of this one,
- * but not both in one source file. A slot that is not built yet fails with ORT_NOT_IMPLEMENTED and its own name. */
+ * but not both in one source file. */
 #ifndef ORTOLAN_ABI_H
 #define ORTOLAN_ABI_H
 
@@ -180,6 +180,63 @@ typedef enum OrtExecutionProviderDevicePolicy ORTOLAN_ANY_INT {
   OrtExecutionProviderDevicePolicy_MIN_OVERALL_POWER,
 } OrtExecutionProviderDevicePolicy;
 
+typedef enum OrtCompiledModelCompatibility ORTOLAN_ANY_INT {
+  OrtCompiledModelCompatibility_EP_NOT_APPLICABLE,
+  OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL,
+  OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION,
+  OrtCompiledModelCompatibility_EP_UNSUPPORTED,
+} OrtCompiledModelCompatibility;
+
+typedef enum OrtCompileApiFlags ORTOLAN_ANY_INT {
+  OrtCompileApiFlags_NONE,
+  OrtCompileApiFlags_ERROR_IF_NO_NODES_COMPILED,
+  OrtCompileApiFlags_ERROR_IF_OUTPUT_FILE_EXISTS,
+} OrtCompileApiFlags;
+
+typedef enum OrtDeviceEpIncompatibilityReason ORTOLAN_ANY_INT {
+  OrtDeviceEpIncompatibility_NONE,
+  OrtDeviceEpIncompatibility_DRIVER_INCOMPATIBLE,
+  OrtDeviceEpIncompatibility_DEVICE_INCOMPATIBLE,
+  OrtDeviceEpIncompatibility_MISSING_DEPENDENCY = 4,
+  OrtDeviceEpIncompatibility_UNKNOWN = -2147483647 - 1,
+} OrtDeviceEpIncompatibilityReason;
+
+typedef enum OrtEpDataLayout ORTOLAN_ANY_INT {
+  OrtEpDataLayout_NCHW,
+  OrtEpDataLayout_NHWC,
+} OrtEpDataLayout;
+
+typedef enum OrtGraphCaptureNodeAssignmentPolicy ORTOLAN_ANY_INT {
+  OrtGraphCaptureNodeAssignmentPolicy_ALL_NODES_ON_EP,
+  OrtGraphCaptureNodeAssignmentPolicy_ALLOW_CPU_FOR_SHAPES,
+} OrtGraphCaptureNodeAssignmentPolicy;
+
+typedef enum OrtProfilingEventCategory ORTOLAN_ANY_INT {
+  OrtProfilingEventCategory_SESSION,
+  OrtProfilingEventCategory_NODE,
+  OrtProfilingEventCategory_KERNEL,
+  OrtProfilingEventCategory_API,
+} OrtProfilingEventCategory;
+
+typedef enum OrtExternalMemoryHandleType ORTOLAN_ANY_INT {
+  ORT_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_RESOURCE,
+  ORT_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_HEAP,
+  ORT_EXTERNAL_MEMORY_HANDLE_TYPE_VK_MEMORY_WIN32,
+  ORT_EXTERNAL_MEMORY_HANDLE_TYPE_VK_MEMORY_OPAQUE_FD,
+} OrtExternalMemoryHandleType;
+
+typedef enum OrtExternalSemaphoreType ORTOLAN_ANY_INT {
+  ORT_EXTERNAL_SEMAPHORE_D3D12_FENCE,
+  ORT_EXTERNAL_SEMAPHORE_VK_TIMELINE_SEMAPHORE_WIN32,
+  ORT_EXTERNAL_SEMAPHORE_VK_TIMELINE_SEMAPHORE_OPAQUE_FD,
+} OrtExternalSemaphoreType;
+
+typedef enum OrtGraphicsApi ORTOLAN_ANY_INT {
+  ORT_GRAPHICS_API_NONE,
+  ORT_GRAPHICS_API_D3D12,
+  ORT_GRAPHICS_API_VULKAN,
+} OrtGraphicsApi;
+
 typedef struct OrtAllocator OrtAllocator;
 typedef struct OrtApi OrtApi;
 typedef struct OrtApiBase OrtApiBase;
@@ -190,6 +247,7 @@ typedef struct OrtCUDAProviderOptionsV2 OrtCUDAProviderOptionsV2;
 typedef struct OrtCompileApi OrtCompileApi;
 typedef struct OrtCustomOp OrtCustomOp;
 typedef struct OrtCustomOpDomain OrtCustomOpDomain;
+typedef struct OrtDataTransferImpl OrtDataTransferImpl;
 typedef struct OrtDataType OrtDataType;
 typedef struct OrtDeviceEpIncompatibilityDetails OrtDeviceEpIncompatibilityDetails;
 typedef struct OrtDnnlProviderOptions OrtDnnlProviderOptions;
@@ -202,10 +260,12 @@ typedef struct OrtEpAssignedSubgraph OrtEpAssignedSubgraph;
 typedef struct OrtEpDevice OrtEpDevice;
 typedef struct OrtEpFactory OrtEpFactory;
 typedef struct OrtEpGraphSupportInfo OrtEpGraphSupportInfo;
+typedef struct OrtEpProfilerImpl OrtEpProfilerImpl;
 typedef struct OrtExternalInitializerInfo OrtExternalInitializerInfo;
 typedef struct OrtExternalMemoryDescriptor OrtExternalMemoryDescriptor;
 typedef struct OrtExternalMemoryHandle OrtExternalMemoryHandle;
 typedef struct OrtExternalResourceImporter OrtExternalResourceImporter;
+typedef struct OrtExternalResourceImporterImpl OrtExternalResourceImporterImpl;
 typedef struct OrtExternalSemaphoreDescriptor OrtExternalSemaphoreDescriptor;
 typedef struct OrtExternalSemaphoreHandle OrtExternalSemaphoreHandle;
 typedef struct OrtExternalTensorDescriptor OrtExternalTensorDescriptor;
@@ -234,6 +294,7 @@ typedef struct OrtModelEditorApi OrtModelEditorApi;
 typedef struct OrtModelMetadata OrtModelMetadata;
 typedef struct OrtNode OrtNode;
 typedef struct OrtNodeComputeContext OrtNodeComputeContext;
+typedef struct OrtNodeComputeInfo OrtNodeComputeInfo;
 typedef struct OrtNodeFusionOptions OrtNodeFusionOptions;
 typedef struct OrtOp OrtOp;
 typedef struct OrtOpAttr OrtOpAttr;
@@ -245,6 +306,7 @@ typedef struct OrtPrepackedWeightsContainer OrtPrepackedWeightsContainer;
 typedef struct OrtProfilingEvent OrtProfilingEvent;
 typedef struct OrtProfilingEventsContainer OrtProfilingEventsContainer;
 typedef struct OrtROCMProviderOptions OrtROCMProviderOptions;
+typedef struct OrtResourceCount OrtResourceCount;
 typedef struct OrtRunOptions OrtRunOptions;
 typedef struct OrtScanKernelHelper OrtScanKernelHelper;
 typedef struct OrtSequenceTypeInfo OrtSequenceTypeInfo;
@@ -253,6 +315,7 @@ typedef struct OrtSessionOptions OrtSessionOptions;
 typedef struct OrtShapeInferContext OrtShapeInferContext;
 typedef struct OrtSharedPrePackedWeightCache OrtSharedPrePackedWeightCache;
 typedef struct OrtStatus OrtStatus;
+typedef struct OrtSyncNotificationImpl OrtSyncNotificationImpl;
 typedef struct OrtSyncStream OrtSyncStream;
 typedef struct OrtSyncStreamImpl OrtSyncStreamImpl;
 typedef struct OrtTensorRTProviderOptions OrtTensorRTProviderOptions;
@@ -266,14 +329,11 @@ typedef struct OrtValue OrtValue;
 typedef struct OrtValueInfo OrtValueInfo;
 typedef OrtStatus* OrtStatusPtr;
 
-/* Enumerations and callbacks that only unbuilt slots use. */
-typedef int OrtCompiledModelCompatibility;
-typedef int OrtExternalMemoryHandleType;
-typedef int OrtExternalSemaphoreType;
-typedef int OrtProfilingEventCategory;
-typedef void (*OrtGetInitializerLocationFunc)(void);
-typedef void (*OrtKernelCreateFunc)(void);
-typedef void (*OrtWriteBufferFunc)(void);
+typedef OrtStatus* (*OrtGetInitializerLocationFunc)(void* state, const char* name, const OrtValue* value,
+                                                    const OrtExternalInitializerInfo* old_place,
+                                                    OrtExternalInitializerInfo** new_place);
+typedef OrtStatus* (*OrtKernelCreateFunc)(void* state, const OrtKernelInfo* info, OrtKernelImpl** kernel);
+typedef OrtStatus* (*OrtWriteBufferFunc)(void* state, const void* bytes, size_t count);
 
 typedef void (*OrtLoggingFunction)(void* state, OrtLoggingLevel severity, const char* category, const char* log_id,
                                    const char* location, const char* message);
@@ -350,6 +410,8 @@ struct OrtAllocator {
   void* (*AllocOnStream)(OrtAllocator* self, size_t bytes, OrtSyncStream* stream);
   OrtStatus* (*Shrink)(OrtAllocator* self);
 };
+
+#include "plugin_abi.h"
 
 #define ORTOLAN_SLOT(result, name, parameters) result(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
 

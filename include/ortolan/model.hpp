@@ -37,6 +37,8 @@ class Model {
   const std::vector<Port>& inputs() const { return session().inputs->list; }
   const std::vector<Port>& outputs() const { return session().outputs->list; }
   Metadata metadata() const { return detail::metadata_of(session().api, raw()); }
+  // For a model with providers: which nodes went where.
+  std::vector<AssignedNodes> assignment() const { return detail::assignment_of(session().api, raw()); }
 
   // Computes the named outputs and only what they need, or else all outputs.
   Outputs run(const std::vector<Input>& inputs, const std::vector<std::string_view>& outputs = {},

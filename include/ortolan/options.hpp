@@ -6,6 +6,7 @@
 
 #include "custom_operator.hpp"
 #include "log.hpp"
+#include "providers.hpp"
 
 namespace ortolan {
 
@@ -21,6 +22,8 @@ struct ModelOptions {
   std::optional<OrtLoggingLevel> log_level = {};
   LogFunction log = {};
   std::stop_token stop = {};  // cancels the load
+  // Each takes what it can of what those before have left, and the CPU runs the rest.
+  std::vector<ProviderOptions> providers = {};
 };
 
 struct RunOptions {

@@ -95,6 +95,11 @@ class Session {
       api.check(api->AddCustomOpDomain(settings, operators_.emplace_back(op, api).domain()));
     for (const std::filesystem::path& path : options.operator_libraries)
       api.check(api->RegisterCustomOpsLibrary_V2(settings, c_string(path.native(), "the path")));
+    for (const ProviderOptions& provider : options.providers) {
+      std::vector<const OrtEpDevice*> devices;
+      std::ranges::transform(provider.devices, std::back_inserter(devices), &Device::raw);
+      append_provider(api, settings, environment_.raw(), devices, provider.options);
+    }
     if (options.log_level) api.check(api->SetSessionLogSeverityLevel(settings, *options.log_level));
     const auto forward = [](void* log, OrtLoggingLevel level, const char* /*category*/, const char* id,
                             const char* /*location*/,

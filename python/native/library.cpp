@@ -84,5 +84,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace ortolan::python;
   // Programs keep sessions in globals until the very end.
   nb::set_leak_warnings(false);
-  for (Binder* bind : {bind_library, bind_values, bind_options, bind_sessions}) bind(module);
+  for (Binder* bind : {bind_library, bind_values, bind_options, bind_sessions, bind_providers}) bind(module);
 }

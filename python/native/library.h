@@ -20,6 +20,8 @@ const Api& api();
 // It is made on first need, and lasts.
 OrtEnv* environment();
 const OrtMemoryInfo* cpu_memory();
+// Of the device with that address, or of the processor for 0.
+const OrtMemoryInfo* device_memory(uintptr_t device);
 
 void call(auto slot, auto... arguments) { api().check((api().operator->()->*slot)(arguments...)); }
 
@@ -43,6 +45,6 @@ inline const char* c_string(const std::string& text) { return detail::c_string(t
 nb::object bridge(const char* name);
 
 using Binder = void(nb::module_& module);
-Binder bind_library, bind_options, bind_sessions, bind_values;
+Binder bind_library, bind_options, bind_providers, bind_sessions, bind_values;
 
 }  // namespace ortolan::python

@@ -109,6 +109,11 @@ void bind_options(nb::module_& module) {
       .def("fix_named_dimension", method<Self, Text, int64_t>(&OrtApi::AddFreeDimensionOverrideByName))
       .def("fix_denoted_dimension", method<Self, Text, int64_t>(&OrtApi::AddFreeDimensionOverride))
       .def("add_operator_library", method<Self, Text>(&OrtApi::RegisterCustomOpsLibrary_V2))
+      .def("set_policy",
+           [](Self& self, int policy) {
+             call(&OrtApi::SessionOptionsSetEpSelectionPolicy, self.handle.get(),
+                  static_cast<OrtExecutionProviderDevicePolicy>(policy));
+           })
       .def("add_initializer", add_initializer)
       .def("add_file", add_file)
       .def("cancel", method<Self, bool>(&OrtApi::SessionOptionsSetLoadCancellationFlag));

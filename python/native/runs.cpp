@@ -153,8 +153,8 @@ void bind_runs(nb::module_& module, nb::class_<Session>& session) {
              call(&OrtApi::BindOutput, self.raw(), name_of(name), value.handle.get());
            })
       .def("bind_new_output",
-           [](Binding& self, nb::handle name) {
-             call(&OrtApi::BindOutputToDevice, self.raw(), name_of(name), cpu_memory());
+           [](Binding& self, nb::handle name, uintptr_t device) {
+             call(&OrtApi::BindOutputToDevice, self.raw(), name_of(name), device_memory(device));
            })
       .def("clear_inputs", [](Binding& self) { api()->ClearBoundInputs(self.raw()); })
       .def("clear_outputs", [](Binding& self) { api()->ClearBoundOutputs(self.raw()); });

@@ -126,9 +126,10 @@ nb::object view_of(nb::handle_t<HeldValue> self) {
                                  : bridge("special_array")(self);
 }
 
-HeldValue over_memory(uintptr_t address, size_t bytes, const Shape& shape, int type, nb::object lender) {
+HeldValue over_memory(uintptr_t address, size_t bytes, const Shape& shape, int type, nb::object lender,
+                      uintptr_t device) {
   auto* data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-  return {own(get<OrtValue*>(&OrtApi::CreateTensorWithDataAsOrtValue, cpu_memory(), data, bytes, shape.data(),
+  return {own(get<OrtValue*>(&OrtApi::CreateTensorWithDataAsOrtValue, device_memory(device), data, bytes, shape.data(),
                              shape.size(), static_cast<Element>(type))),
           std::move(lender)};
 }
@@ -188,7 +189,8 @@ nb::object to_python(ValueOwner value) {
 void bind_values(nb::module_& module) {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   nb::class_<HeldValue>(module, "Value")
-      .def_static("over_memory", over_memory, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def_static("over_memory", over_memory, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+                  nb::arg("device") = 0)
       .def_static("empty", empty_tensor)
       .def_static("strings", string_tensor)
       .def_static("container", container)

@@ -2,11 +2,15 @@
 
 from ortolan import errors
 from ortolan._binding import IOBinding
+from ortolan._compiler import ModelCompiler
 from ortolan._enums import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
     OrtAllocatorType,
+    OrtCompileApiFlags,
+    OrtExecutionProviderDevicePolicy,
+    OrtHardwareDeviceType,
     OrtMemType,
 )
 from ortolan._memory import OrtArenaCfg, OrtDevice, OrtMemoryInfo, create_and_register_allocator
@@ -16,8 +20,6 @@ from ortolan._ports import ModelMetadata, NodeArg
 from ortolan._process import (
     disable_telemetry_events,
     enable_telemetry_events,
-    get_all_providers,
-    get_available_providers,
     get_build_info,
     get_device,
     get_version_string,
@@ -28,6 +30,17 @@ from ortolan._process import (
     set_default_logger_verbosity,
     set_global_thread_pool_sizes,
     set_seed,
+)
+from ortolan._providers import (
+    OrtEpAssignedNode,
+    OrtEpAssignedSubgraph,
+    OrtEpDevice,
+    OrtHardwareDevice,
+    get_all_providers,
+    get_available_providers,
+    get_ep_devices,
+    register_execution_provider_library,
+    unregister_execution_provider_library,
 )
 from ortolan._session import InferenceSession
 from ortolan._value import OrtValue, copy_tensors
@@ -42,11 +55,19 @@ __all__ = [
     "IOBinding",
     "InferenceSession",
     "LoraAdapter",
+    "ModelCompiler",
     "ModelMetadata",
     "NodeArg",
     "OrtAllocatorType",
     "OrtArenaCfg",
+    "OrtCompileApiFlags",
     "OrtDevice",
+    "OrtEpAssignedNode",
+    "OrtEpAssignedSubgraph",
+    "OrtEpDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtValue",
@@ -61,12 +82,15 @@ __all__ = [
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_version_string",
     "has_collective_ops",
     "preload_dlls",
+    "register_execution_provider_library",
     "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",
     "set_seed",
+    "unregister_execution_provider_library",
 ]

@@ -5,8 +5,8 @@ import numpy as np
 
 from ortolan._convert import from_array
 from ortolan._elements import Array
-from ortolan._memory import check_device
 from ortolan._native import Binding, Value
+from ortolan._providers import memory_named
 from ortolan._value import OrtValue, over_address
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class IOBinding:
     def bind_input(
         self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
     ) -> None:
-        check_device(device_type)
-        self.bind_ortvalue_input(name, OrtValue(over_address(buffer_ptr, shape, element_type)))
+        device = memory_named(device_type, device_id)
+        self.bind_ortvalue_input(name, OrtValue(over_address(buffer_ptr, shape, element_type, None, device)))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._iobinding.bind_output(name, ortvalue._ortvalue)
@@ -49,14 +49,14 @@ class IOBinding:
         buffer_ptr: int | None = None,
     ) -> None:
         """Without an address, each run allocates the output."""
-        check_device(device_type)
+        device = memory_named(device_type, device_id)
         if buffer_ptr is None:
-            self._iobinding.bind_new_output(name)
+            self._iobinding.bind_new_output(name, device)
             self._outputs[name] = None
         elif element_type is None or shape is None:
             raise ValueError("an output with a buffer_ptr also needs an element_type and a shape")
         else:
-            self.bind_ortvalue_output(name, OrtValue(over_address(buffer_ptr, shape, element_type)))
+            self.bind_ortvalue_output(name, OrtValue(over_address(buffer_ptr, shape, element_type, None, device)))
 
     def get_outputs(self) -> list[OrtValue]:
         pairs = zip(self._outputs.values(), self._iobinding.outputs(), strict=True)

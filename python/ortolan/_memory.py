@@ -9,7 +9,7 @@ from ortolan.errors import InvalidArgument
 
 def check_device(device_type: str) -> None:
     if device_type.lower() != "cpu":
-        raise InvalidArgument(f"there is no device {device_type!r}, only 'cpu'")
+        raise InvalidArgument(f"this takes only the device 'cpu', not {device_type!r}")
 
 
 class OrtDevice:

@@ -1,13 +1,15 @@
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ortolan._enums import ExecutionMode, ExecutionOrder, GraphOptimizationLevel
-from ortolan._native import LoadOptions
+from ortolan._enums import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, OrtExecutionProviderDevicePolicy
+from ortolan._native import LoadOptions, add_provider
 from ortolan._process import DEFAULTS
+from ortolan._providers import OrtEpDevice, get_ep_devices
 from ortolan._value import OrtValue
 
+Choice = tuple[list[OrtEpDevice], dict[str, str]]
 Path = str | os.PathLike[str]
 
 
@@ -15,6 +17,10 @@ def default_threads() -> int:
     """Ray tells a worker its share of the cores in this variable. Zero leaves the choice to the engine."""
     share = os.environ.get("OMP_NUM_THREADS", "")
     return int(share) if "RAY_JOB_ID" in os.environ and share.isdecimal() else 0
+
+
+def choice_named(name: str, options: Mapping[str, str]) -> Choice:
+    return [device for device in get_ep_devices() if device.ep_name == name][:1], dict(options)
 
 
 class SessionOptions:
@@ -41,6 +47,8 @@ class SessionOptions:
         self._config: dict[str, str] = {}
         # Methods of LoadOptions, with their arguments.
         self._calls: list[tuple[Any, ...]] = []
+        self._choices: list[Choice] = []
+        self._delegate: Callable[..., Sequence[OrtEpDevice]] | None = None
         self._is_canceled = False
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -50,7 +58,9 @@ class SessionOptions:
 
     def __copy__(self) -> "SessionOptions":
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _config=dict(self._config), _calls=list(self._calls))
+        vars(twin).update(
+            vars(self), _config=dict(self._config), _calls=list(self._calls), _choices=list(self._choices)
+        )
         return twin
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -85,13 +95,36 @@ class SessionOptions:
             ("add_operator_library", os.path.abspath(path) if os.sep in os.fspath(path) else os.fspath(path))
         )
 
+    def add_provider_for_devices(self, devices: Sequence[OrtEpDevice], options: Mapping[str, str]) -> None:
+        self._choices.append((list(devices), dict(options)))
+
+    def add_provider(self, name: str, options: Mapping[str, str]) -> None:
+        self._choices.append(choice_named(name, options))
+
+    def has_providers(self) -> bool:
+        return bool(self._choices or self._delegate or any(call[0] == "set_policy" for call in self._calls))
+
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy) -> None:
+        self._calls.append(("set_policy", int(policy)))
+
+    def set_provider_selection_policy_delegate(self, delegate: Callable[..., Sequence[OrtEpDevice]]) -> None:
+        """It gets the devices, two dictionaries that are empty here, and the most devices that it may select."""
+        self._delegate = delegate
+
+    def _chosen(self) -> list[Choice]:
+        if self._choices or self._delegate is None:
+            return self._choices
+        selected = self._delegate(get_ep_devices(), {}, {}, 8)
+        names = dict.fromkeys(device.ep_name for device in selected)
+        return [([device for device in selected if device.ep_name == name], {}) for name in names]
+
     def set_load_cancellation_flag(self, is_canceled: bool) -> None:
         """Also reaches the loads that are under way with these options."""
         self._is_canceled = is_canceled
         for options in list(_LOADS.get(self, [])):
             options.cancel(is_canceled)
 
-    def _to_native(self) -> LoadOptions:
+    def _to_native(self, choices: list[Choice] | None = None) -> LoadOptions:
         options = LoadOptions()
         options.set_threads(self.intra_op_num_threads or default_threads())
         options.set_optimization(self.graph_optimization_level)
@@ -112,6 +145,10 @@ class SessionOptions:
             options.set_config(key, value)
         for method, *arguments in self._calls:
             getattr(options, method)(*(x._ortvalue if isinstance(x, OrtValue) else x for x in arguments))
+        for devices, settings in self._chosen() if choices is None else choices:
+            add_provider(options, [device._current_address() for device in devices], settings)
+        if any(call[0] == "set_policy" for call in self._calls):
+            options.set_config("session.record_ep_graph_assignment_info", "1")
         _LOADS.setdefault(self, weakref.WeakSet()).add(options)
         options.cancel(self._is_canceled)
         return options

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ortolan import _native
 
-CPU = "CPUExecutionProvider"
 # It takes the severity, category, log id, location and message.
 LogFunction = Callable[[int, str, str, str, str], None]
 
@@ -32,14 +31,6 @@ def get_build_info() -> str:
 
 def get_device() -> str:
     return "CPU"
-
-
-def get_available_providers() -> list[str]:
-    return [CPU]
-
-
-def get_all_providers() -> list[str]:
-    return get_available_providers()
 
 
 def has_collective_ops() -> bool:

@@ -9,10 +9,10 @@ from typing import Any
 from ortolan._binding import IOBinding
 from ortolan._convert import to_value
 from ortolan._enums import Kind
-from ortolan._native import RunOptions, Session, Value
-from ortolan._options import Path, SessionOptions
+from ortolan._native import RunOptions, Session, Value, assignment, set_dynamic_option
+from ortolan._options import Path, SessionOptions, choice_named
 from ortolan._ports import Declared, ModelMetadata, NodeArg
-from ortolan._process import CPU, get_available_providers
+from ortolan._providers import CPU, OrtEpAssignedNode, OrtEpAssignedSubgraph, get_available_providers
 from ortolan._value import OrtValue
 from ortolan.errors import Error, InvalidArgument
 
@@ -28,7 +28,7 @@ def available(providers: Providers | None, options: ProviderOptions | None) -> d
     chosen = {}
     for index, provider in enumerate(providers):
         name, own = (provider, options[index] if options else {}) if isinstance(provider, str) else provider
-        if name in get_available_providers():
+        if name == CPU or name in get_available_providers():
             chosen[name] = {str(key): str(value) for key, value in own.items()}
         else:
             warnings.warn(f"the provider {name!r} is not available, so the CPU takes its place", stacklevel=4)
@@ -63,11 +63,19 @@ class InferenceSession(Session):
         self._open(sess_options or self._sess_options, available(providers, provider_options))
 
     def _open(self, options: SessionOptions, providers: dict[str, dict[str, str]]) -> None:
-        source = self._source
+        source, self._asked = self._source, providers
+        choices = options._chosen() or [
+            choice_named(name, own) for name, own in providers.items() if list(providers) != [CPU]
+        ]
         self._load(
-            source if isinstance(source, bytes) else os.fsencode(source), isinstance(source, str), options._to_native()
+            source if isinstance(source, bytes) else os.fsencode(source),
+            isinstance(source, str),
+            options._to_native(choices),
         )
-        self._provider_options: dict[str, dict[str, str]] = providers | {CPU: {}}
+        used = {devices[0].ep_name: own for devices, own in choices}
+        if not choices and options.has_providers():
+            used = {name: {} for name, _ in assignment(self) if name != CPU}
+        self._provider_options: dict[str, dict[str, str]] = used | {CPU: {}}
         self._providers = list(self._provider_options)
         self._inputs_meta = ports(self._describe_inputs())
         self._outputs_meta = ports(self._describe_outputs())
@@ -80,7 +88,7 @@ class InferenceSession(Session):
     def __setstate__(self, state: dict[str, Any]) -> None:
         Session.__init__(self)
         vars(self).update(state)
-        self._open(self._sess_options, self._provider_options)
+        self._open(self._sess_options, self._asked)
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs_meta)
@@ -110,6 +118,16 @@ class InferenceSession(Session):
         chosen = available(providers, provider_options)
         if list((chosen | {CPU: {}}).items()) != list(self._provider_options.items()):
             self._open(self._sess_options, chosen)
+
+    def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
+        return [
+            OrtEpAssignedSubgraph(name, [OrtEpAssignedNode(*node) for node in nodes])
+            for name, nodes in assignment(self)
+        ]
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        for key, value in options.items():
+            set_dynamic_option(self, key, value)
 
     def disable_fallback(self) -> None:
         """Has no effect: a provider's failure is always raised."""

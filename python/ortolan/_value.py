@@ -7,14 +7,16 @@ import numpy as np
 from ortolan._convert import dense, from_array
 from ortolan._elements import ELEMENTS, STRING, Array, element_of
 from ortolan._enums import Kind
-from ortolan._memory import check_device
-from ortolan._native import Value
+from ortolan._native import Value, empty_on
+from ortolan._providers import memory_named
 from ortolan.errors import InvalidArgument
 
 
-def over_address(address: int, shape: Sequence[int], element_type: Any, lender: object = None) -> Value:
+def over_address(
+    address: int, shape: Sequence[int], element_type: Any, lender: object = None, device: int = 0
+) -> Value:
     element = element_of(element_type)
-    return Value.over_memory(address, element.byte_count(math.prod(shape)), list(shape), element.number, lender)
+    return Value.over_memory(address, element.byte_count(math.prod(shape)), list(shape), element.number, lender, device)
 
 
 def type_name(value: Value) -> str:
@@ -35,8 +37,11 @@ class OrtValue:
     def ortvalue_from_numpy(
         cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
-        check_device(device_type)
-        return cls(from_array(numpy_obj))
+        if device_type.lower() == "cpu":
+            return cls(from_array(numpy_obj))
+        value = cls.ortvalue_from_shape_and_type(numpy_obj.shape, numpy_obj.dtype, device_type, device_id, vendor_id)
+        value.update_inplace(numpy_obj)
+        return value
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> "OrtValue":
@@ -50,8 +55,9 @@ class OrtValue:
     def ortvalue_from_shape_and_type(
         cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
-        check_device(device_type)
-        return cls(Value.empty(list(shape), element_of(element_type).number))
+        return cls(
+            empty_on(memory_named(device_type, device_id, vendor_id), list(shape), element_of(element_type).number)
+        )
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":

@@ -63,7 +63,7 @@ void get_shared(OrtEnv& env, const OrtMemoryInfo& info, OrtAllocator*& out) {
   out = &default_allocator();
   if (auto* heap = dynamic_cast<Heap*>(registered.get())) out = &heap->handle();
   if (auto* callers = dynamic_cast<CallersAllocator*>(registered.get())) out = &callers->handle;
-  if (!is_cpu(info)) out = nullptr;
+  if (!is_cpu(info)) out = libraries().shared_allocator(info);
 }
 
 void get_statistics(const OrtAllocator& allocator, OrtKeyValuePairs*& out) {
@@ -76,9 +76,10 @@ void get_statistics(const OrtAllocator& allocator, OrtKeyValuePairs*& out) {
 void bind_allocators(OrtApi& api) {
   ORTOLAN_BIND(GetAllocatorWithDefaultOptions, [](OrtAllocator*& out) { out = &default_allocator(); });
   ORTOLAN_BIND(CreateAllocator, [](const OrtSession& session, const OrtMemoryInfo& info, OrtAllocator*& out) {
-    expect_cpu(info);
     session.loaded();
-    out = session.heap->new_handle();
+    const Provider* owner = session.providers ? session.providers->owner_of(info) : nullptr;
+    if (owner == nullptr) expect_cpu(info);
+    out = owner ? owner->allocator_for(info) : session.heap->new_handle();
   });
   api.ReleaseAllocator = Heap::release_handle;
   ORTOLAN_BIND(AllocatorAlloc,

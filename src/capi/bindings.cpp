@@ -5,10 +5,12 @@ struct OrtIoBinding {
   struct Bound {
     std::string name;
     std::optional<OrtValue> value;
-    bool is_given;  // if not, each run makes a new one
+    bool is_given;                                // if not, each run makes a new one
+    ortolan::engine::Provider* device = nullptr;  // where that one goes
   };
 
   const ortolan::engine::Signature& signature;
+  std::shared_ptr<ortolan::engine::SessionProviders> providers;
   std::vector<Bound> inputs = {};
   // The ABI passes the binding of a run as const.
   mutable std::vector<Bound> outputs = {};
@@ -20,8 +22,8 @@ namespace {
 using Bound = OrtIoBinding::Bound;
 
 // A name that is bound again keeps its place.
-void set_bound(std::vector<Bound>& list, const std::string& name, const OrtValue* value) {
-  Bound bound = {name, value ? std::optional(*value) : std::nullopt, value != nullptr};
+void set_bound(std::vector<Bound>& list, const std::string& name, const OrtValue* value, Provider* device = nullptr) {
+  Bound bound = {name, value ? std::optional(*value) : std::nullopt, value != nullptr, device};
   const auto found = std::ranges::find(list, name, &Bound::name);
   (found == list.end() ? list.emplace_back() : *found) = std::move(bound);
 }
@@ -46,6 +48,13 @@ void run_bound(OrtSession& session, const OrtRunOptions* options, const OrtIoBin
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!binding.outputs[i].is_given) binding.outputs[i].value = std::move(*std::unique_ptr<OrtValue>(outputs[i]));
   }
+  if (std::ranges::none_of(binding.outputs, &Bound::device)) return;
+  const OrtRunOptions none;
+  binding.providers->around_run(none, nullptr, [&] {
+    for (Bound& output : binding.outputs) {
+      if (output.device) output.value = output.device->upload(*output.value);
+    }
+  });
 }
 
 // A block from a caller's allocator that goes back there unless it is released.
@@ -80,8 +89,9 @@ void output_values(const OrtIoBinding& binding, OrtAllocator& allocator, OrtValu
 }  // namespace
 
 void bind_bindings(OrtApi& api) {
-  ORTOLAN_BIND(CreateIoBinding,
-               [](OrtSession& session, OrtIoBinding*& out) { out = new OrtIoBinding{session.loaded()}; });
+  ORTOLAN_BIND(CreateIoBinding, [](OrtSession& session, OrtIoBinding*& out) {
+    out = new OrtIoBinding{session.loaded(), session.providers};
+  });
   api.ReleaseIoBinding = release;
   ORTOLAN_BIND(BindInput, [](OrtIoBinding& binding, Text name, const OrtValue& value) {
     try {
@@ -95,8 +105,10 @@ void bind_bindings(OrtApi& api) {
     set_bound(binding.outputs, name, &value);
   });
   ORTOLAN_BIND(BindOutputToDevice, [](OrtIoBinding& binding, Text name, const OrtMemoryInfo& memory) {
-    check(memory.is_reachable(), ErrorCode::Failed, "the CPU cannot reach {} memory", quote(memory.name));
-    set_bound(binding.outputs, name, nullptr);
+    Provider* device = binding.providers && !memory.is_reachable() ? binding.providers->owner_of(memory) : nullptr;
+    check(device || memory.is_reachable(), ErrorCode::Failed, "no provider of the session has {} memory",
+          quote(memory.name));
+    set_bound(binding.outputs, name, nullptr, device);
   });
   api.ClearBoundInputs = [](OrtIoBinding* binding) { binding->inputs.clear(); };
   api.ClearBoundOutputs = [](OrtIoBinding* binding) { binding->outputs.clear(); };
@@ -104,7 +116,7 @@ void bind_bindings(OrtApi& api) {
   ORTOLAN_BIND(GetBoundOutputNames, output_names);
   ORTOLAN_BIND(GetBoundOutputValues, output_values);
 
-  // The processor's memory has no copies under way.
+  // A run makes its own copies, and waits for them.
   ORTOLAN_BIND(SynchronizeBoundInputs, [](OrtIoBinding& /*binding*/) {});
   ORTOLAN_BIND(SynchronizeBoundOutputs, [](OrtIoBinding& /*binding*/) {});
 }

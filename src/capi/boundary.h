@@ -77,12 +77,16 @@ inline std::string text_at(std::span<const char* const> texts, size_t index, std
 
 // Each fills its share of the table.
 using Binder = void(OrtApi& api);
-Binder bind_allocators, bind_attributes, bind_bindings, bind_containers, bind_custom_operators, bind_devices,
-    bind_environment, bind_kernels, bind_key_values, bind_memory_info, bind_model_parts, bind_options, bind_run_options,
-    bind_runs, bind_sessions, bind_sparse_tensors, bind_strings, bind_threads, bind_type_info, bind_values,
-    bind_vendors;
+Binder bind_allocators, bind_attributes, bind_bindings, bind_compatibility, bind_containers, bind_custom_operators,
+    bind_devices, bind_environment, bind_graphs, bind_kernels, bind_key_values, bind_memory_info, bind_model_parts,
+    bind_options, bind_run_options, bind_runs, bind_sessions, bind_sparse_tensors, bind_strings, bind_threads,
+    bind_type_info, bind_values, bind_vendors;
 void bind_model_editor(OrtModelEditorApi& api);
 void bind_type_editor(OrtModelEditorApi& api);
+void bind_compile(OrtCompileApi& api);
+void bind_interop(OrtInteropApi& api);
+void bind_plugin_devices(OrtEpApi& api);
+void bind_plugin_kernels(OrtEpApi& api);
 
 // The one slot that the oldest clients expect to behave differently.
 void bind_old_string_attribute(OrtApi& api);

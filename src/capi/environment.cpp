@@ -13,6 +13,7 @@ void create_env(OrtLoggingFunction function, void* state, OrtLoggingLevel level,
   const Severity threshold = severity_from(level);
   const std::scoped_lock lock(env_mutex);
   if (the_env == nullptr) {
+    libraries();  // its release must not have to make them
     TeamOptions team = threads ? threads->team : TeamOptions();
     if (threads) team.factory = threads->hooks.factory();
     the_env = new OrtEnv({threshold, log_id ? log_id : "", sink_from(function, state)}, threads ? &team : nullptr);
@@ -23,7 +24,9 @@ void create_env(OrtLoggingFunction function, void* state, OrtLoggingLevel level,
 
 void release_env(OrtEnv* env) noexcept {
   const std::scoped_lock lock(env_mutex);
-  if (env != nullptr && --env->references == 0) delete std::exchange(the_env, nullptr);
+  if (env == nullptr || --env->references > 0) return;
+  libraries().clear();
+  delete std::exchange(the_env, nullptr);
 }
 
 }  // namespace
@@ -60,6 +63,7 @@ void bind_environment(OrtApi& api) {
     create_env(options.custom_logging_function, options.custom_logging_param,
                static_cast<OrtLoggingLevel>(options.logging_severity_level), options.log_id, options.threading_options,
                out);
+    if (options.config_entries && out->references == 1) libraries().config = options.config_entries->entries();
   });
   api.ReleaseEnv = release_env;
   ORTOLAN_BIND(UpdateEnvWithCustomLogLevel,

@@ -3,6 +3,7 @@
 #include "base/task_queue.h"
 #include "capi/boundary.h"
 #include "handles/key_values.h"
+#include "plugins/session_providers.h"
 #include "providers/custom_operator.h"
 #include "session/session.h"
 
@@ -32,6 +33,12 @@ struct OrtSessionOptions : ortolan::engine::SessionOptions {
   ThreadHooks thread_hooks;
   std::vector<const OrtCustomOpDomain*> domains;
 
+  std::vector<ortolan::engine::ProviderChoice> providers;
+  std::span<const std::byte> weightless_source;
+  // If set, the load ends with this. It gets the compiled model, and the number of its compiled parts.
+  std::function<void(const ortolan::engine::Model&, size_t)> write_context;
+
+  std::optional<OrtExecutionProviderDevicePolicy> policy;
   EpSelectionDelegate select_devices = nullptr;
   void* selection_state = nullptr;
 
@@ -52,6 +59,7 @@ struct OrtRunOptions {
   std::optional<std::string> profile_prefix;
   ortolan::engine::Config config;
   std::vector<OrtLoraAdapter> adapters;
+  OrtSyncStream* stream = nullptr;
 };
 
 struct OrtPrepackedWeightsContainer {
@@ -68,9 +76,9 @@ struct OrtSession {
     std::unique_ptr<ortolan::engine::Signature> signature = {};
   };
 
-  // `what` names the model in errors. `read` gives it.
+  // `read` gives the model. `path` is empty unless it comes from a file.
   void load(const ortolan::engine::Environment& env, const OrtSessionOptions* options,
-            const OrtPrepackedWeightsContainer* shared, const std::string& what,
+            const OrtPrepackedWeightsContainer* shared, const std::string& path,
             ortolan::engine::FunctionRef<ortolan::engine::Model(const ortolan::engine::ReadOptions&)> read);
 
   const ortolan::engine::Signature& signature() const;
@@ -79,8 +87,13 @@ struct OrtSession {
 
   std::unique_ptr<Draft> draft;
   std::shared_ptr<ortolan::engine::Heap> heap;
+  std::shared_ptr<ortolan::engine::SessionProviders> providers;  // null without plugins
+  std::optional<ortolan::engine::Assignment> assignment;
 
  private:
+  void share_out(ortolan::engine::Model& model, const ortolan::engine::ModelSource& source, OrtSessionOptions& options,
+                 const ortolan::engine::KernelHost& host);
+
   std::unique_ptr<ortolan::engine::Session> session_;
 
  public:
@@ -109,8 +122,17 @@ char** copies_for_caller(OrtAllocator& allocator, const std::vector<std::string_
 // Writes the text and a NUL. With a null buffer, it only reports the size.
 void write_text(std::string_view text, char* buffer, size_t& size);
 
-// Fails if the caller has a delegate for choosing devices, and that does not choose the CPU.
-void consult_delegate(const OrtSessionOptions& options, const Metadata& metadata);
+Config config_from(const char* const* keys, const char* const* values, size_t count);
+// Fails unless the devices are registered, and of one provider.
+ProviderChoice choice_of(std::span<const OrtEpDevice* const> devices);
+// Applies a policy or a delegate, and leaves only plugins among the providers.
+void select_providers(OrtSessionOptions& options, const Metadata& metadata);
+
+// Where and how a model with EPContext nodes is written.
+std::string context_path(const SessionOptions& options, const std::string& model_path);
+WriteOptions context_write_options(const SessionOptions& options);
+
+Model edited_model(const OrtModel& model);
 
 void run(OrtSession& session, const OrtRunOptions* options, std::span<const char* const> input_names,
          std::span<const OrtValue* const> inputs, std::span<const char* const> output_names,

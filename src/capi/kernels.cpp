@@ -105,9 +105,11 @@ void parallel_for(const OrtKernelContext& context, void (*work)(void*, size_t), 
   });
 }
 
-Heap& heap_for(const OrtKernelContext& context, const OrtMemoryInfo& memory) {
-  check(memory.device == OrtMemoryInfoDeviceType_CPU, "there is no allocator for {} memory", quote(memory.name));
-  return *context.info.host->heap;
+// Null for the processor's memory.
+OrtAllocator* device_allocator(const OrtKernelContext& context, const OrtMemoryInfo& memory) {
+  if (memory.device == OrtMemoryInfoDeviceType_CPU) return nullptr;
+  check(context.info.host->device_allocator != nullptr, "there is no allocator for {} memory", quote(memory.name));
+  return context.info.host->device_allocator;
 }
 
 void inferred_input(const OrtShapeInferContext& context, size_t index, OrtTensorTypeAndShapeInfo*& out) {
@@ -155,8 +157,10 @@ void bind_kernels(OrtApi& api) {
                [](const Info& info, OrtKeyValuePairs*& out) { out = new OrtKeyValuePairs(info.host->config); });
   ORTOLAN_BIND(KernelInfo_GetLogger,
                [](const Info& info, const OrtLogger*& out) { out = handle_of(info.host->logger); });
-  ORTOLAN_BIND(KernelInfoGetAllocator,
-               [](const Info& info, OrtMemType /*type*/, OrtAllocator*& out) { out = info.host->heap->new_handle(); });
+  ORTOLAN_BIND(KernelInfoGetAllocator, [](const Info& info, OrtMemType type, OrtAllocator*& out) {
+    out = type == OrtMemTypeDefault && info.host->device_allocator ? info.host->device_allocator
+                                                                   : info.host->heap->new_handle();
+  });
   ORTOLAN_BIND(KernelInfoGetAttribute_float, number_attribute<float>);
   ORTOLAN_BIND(KernelInfoGetAttribute_int64, number_attribute<int64_t>);
   ORTOLAN_BIND(KernelInfoGetAttribute_string, string_attribute);
@@ -180,17 +184,23 @@ void bind_kernels(OrtApi& api) {
                [](const Context& context, const OrtLogger*& out) { out = handle_of(*context.node.logger); });
   ORTOLAN_BIND(KernelContext_ParallelFor, parallel_for);
   ORTOLAN_BIND(KernelContext_GetAllocator, [](const Context& context, const OrtMemoryInfo& memory, OrtAllocator*& out) {
-    out = heap_for(context, memory).new_handle();
+    OrtAllocator* device = device_allocator(context, memory);
+    out = device ? device : context.info.host->heap->new_handle();
   });
-  ORTOLAN_BIND(KernelContext_GetScratchBuffer, [](const Context& context, const OrtMemoryInfo& memory, size_t bytes,
-                                                  void*& out) { out = heap_for(context, memory).lend(bytes); });
-  // The processor has no streams, and a kernel never writes straight into a caller's tensor.
-  ORTOLAN_BIND(KernelContext_GetGPUComputeStream, [](const Context& /*context*/, void*& out) { out = nullptr; });
-  ORTOLAN_BIND(KernelContext_GetSyncStream, [](const Context& /*context*/, OrtSyncStream*& out) { out = nullptr; });
+  ORTOLAN_BIND(KernelContext_GetScratchBuffer,
+               [](const Context& context, const OrtMemoryInfo& memory, size_t bytes, void*& out) {
+                 OrtAllocator* device = device_allocator(context, memory);
+                 out = device ? allocate_for_caller(*device, bytes) : context.info.host->heap->lend(bytes);
+               });
+  ORTOLAN_BIND(KernelContext_GetGPUComputeStream, [](const Context& context, void*& out) {
+    out = context.stream ? context.stream->own->GetHandle(context.stream->own.get()) : nullptr;
+  });
+  ORTOLAN_BIND(KernelContext_GetSyncStream, [](const Context& context, OrtSyncStream*& out) { out = context.stream; });
   ORTOLAN_BIND(KernelContext_GetResource, [](const Context& /*context*/, int /*version*/, int /*id*/, void*& out) {
     out = nullptr;
-    fail(ErrorCode::InvalidArgument, "the CPU has no stream, and so none of its resources");
+    fail(ErrorCode::InvalidArgument, "only the streams of built-in providers have resources");
   });
+  // A kernel never writes straight into a caller's tensor.
   ORTOLAN_BIND(KernelContext_GetPreallocatedOutput,
                [](const Context& /*context*/, size_t /*index*/, OrtValue*& out) { out = nullptr; });
 

@@ -1,21 +1,5 @@
 #include "capi/handles.h"
 
-struct OrtValueInfo {
-  std::string name;
-  OrtTypeInfo type;
-};
-
-struct OrtNode {
-  ortolan::engine::ModelNode node;
-};
-
-struct OrtGraph {
-  ortolan::engine::ModelGraph graph;
-  std::set<std::string> initializer_names;
-  // Callers go on using the parts that they have handed over.
-  std::vector<std::shared_ptr<void>> parts;
-};
-
 struct OrtModel {
   ortolan::engine::Opsets opsets;
   std::unique_ptr<OrtGraph> graph = {};
@@ -102,8 +86,7 @@ const ModelGraph& graph_of(const OrtModel& model) {
 
 void create_session(const OrtEnv& env, const OrtModel& model, const OrtSessionOptions* options, OrtSession*& out) {
   auto session = std::make_unique<OrtSession>();
-  session->load(env, options, nullptr, "the model",
-                [&](const ReadOptions& /*read*/) { return Model{kIrVersion, model.opsets, {}, graph_of(model), {}}; });
+  session->load(env, options, nullptr, {}, [&](const ReadOptions& /*read*/) { return edited_model(model); });
   out = session.release();
 }
 
@@ -149,7 +132,7 @@ void apply_model(OrtSession& session, OrtModel& additions) {
 
 void finalize(OrtSession& session, const OrtSessionOptions* options, OrtPrepackedWeightsContainer* shared) {
   const OrtSession::Draft& draft = draft_of(session);
-  session.load(draft.env, options, shared, "the model", [&](const ReadOptions& /*read*/) { return draft.model; });
+  session.load(draft.env, options, shared, {}, [&](const ReadOptions& /*read*/) { return draft.model; });
   session.draft.reset();
 }
 
@@ -161,6 +144,8 @@ void opset_for_domain(const OrtSession& session, Text domain, int& out) {
 }
 
 }  // namespace
+
+Model edited_model(const OrtModel& model) { return {kIrVersion, model.opsets, {}, graph_of(model), {}}; }
 
 void bind_model_parts(OrtApi& api) {
   api.ReleaseValueInfo = release;

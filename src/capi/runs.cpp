@@ -64,11 +64,9 @@ void run_with_options(Session& session, RunRequest request, const OrtRunOptions&
   session.write_profile(profile, *options.profile_prefix);
 }
 
-}  // namespace
-
-void run(OrtSession& session, const OrtRunOptions* options, std::span<const char* const> input_names,
-         std::span<const OrtValue* const> inputs, std::span<const char* const> output_names,
-         std::span<OrtValue*> outputs, bool applies_adapters) {
+void run_on_host(OrtSession& session, const OrtRunOptions* options, std::span<const char* const> input_names,
+                 std::span<const OrtValue* const> inputs, std::span<const char* const> output_names,
+                 std::span<OrtValue*> outputs, bool applies_adapters) {
   Session& loaded = session.loaded();
   check(!outputs.empty(), "at least one output must be asked for");
   SmallVector<const Tensor*, 8> given(loaded.all_inputs().size(), nullptr);
@@ -99,6 +97,47 @@ void run(OrtSession& session, const OrtRunOptions* options, std::span<const char
   const RunRequest request = {given, wanted, results.ports()};
   options ? run_with_options(loaded, request, *options) : loaded.run(request);
   results.deliver(output_names);
+}
+
+bool is_on_device(const OrtValue* value) { return value && value->is_tensor() && !memory_of(*value).is_reachable(); }
+
+}  // namespace
+
+void run(OrtSession& session, const OrtRunOptions* options, std::span<const char* const> input_names,
+         std::span<const OrtValue* const> inputs, std::span<const char* const> output_names,
+         std::span<OrtValue*> outputs, bool applies_adapters) {
+  if (session.providers == nullptr)
+    return run_on_host(session, options, input_names, inputs, output_names, outputs, applies_adapters);
+  const SessionProviders& providers = *session.providers;
+  const OrtRunOptions none;
+  std::vector<OrtValue*> results(outputs.begin(), outputs.end());
+  try {
+    providers.around_run(options ? *options : none, options ? options->stream : nullptr, [&] {
+      // A caller's values on a device pass through our memory.
+      std::list<OrtValue> staged;
+      std::vector<const OrtValue*> given(inputs.begin(), inputs.end());
+      for (const OrtValue*& input : given)
+        input = is_on_device(input) ? &staged.emplace_back(providers.to_host(*input)) : input;
+      std::vector<OrtValue*> filled = results;
+      for (OrtValue*& output : filled) {
+        if (is_on_device(output))
+          output = &staged.emplace_back(
+              OrtValue{allocate_value(output->tensor.type, output->tensor.shape, default_allocator())});
+      }
+      run_on_host(session, options, input_names, given, output_names, filled, applies_adapters);
+      std::ranges::transform(results, filled, results.begin(),
+                             [](OrtValue* own, OrtValue* made) { return own ? own : made; });
+      for (size_t i = 0; i < filled.size(); ++i) {
+        if (filled[i] != results[i]) providers.from_host(*filled[i], *results[i]);
+      }
+    });
+  } catch (...) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (outputs[i] == nullptr) delete results[i];
+    }
+    throw;
+  }
+  std::ranges::copy(results, outputs.begin());
 }
 
 void bind_runs(OrtApi& api) {

@@ -3,26 +3,69 @@
 using namespace ortolan::engine;
 
 void OrtSession::load(const Environment& env, const OrtSessionOptions* options,
-                      const OrtPrepackedWeightsContainer* shared, const std::string& what,
+                      const OrtPrepackedWeightsContainer* shared, const std::string& path,
                       FunctionRef<Model(const ReadOptions&)> read) {
   OrtSessionOptions chosen = options ? *options : OrtSessionOptions();
   chosen.thread_factory = chosen.thread_hooks.factory();
   if (shared) chosen.shared_weights = shared->weights;
   heap = std::make_shared<Heap>(env.allocator_for(chosen));
-  if (!chosen.domains.empty()) {
-    chosen.custom_operators = custom_operators(
-        chosen.domains,
-        std::make_shared<const KernelHost>(KernelHost{api_base().GetApi, env.logger_for(chosen), chosen.config, heap}));
+  const auto host = [&] { return KernelHost{api_base().GetApi, env.logger_for(chosen), chosen.config, heap}; };
+  if (!chosen.domains.empty())
+    chosen.custom_operators = custom_operators(chosen.domains, std::make_shared<const KernelHost>(host()));
+  Model model;
+  ModelSource source = {model, path, {}};
+  ReadOptions how = chosen.read_options();
+  if (!chosen.providers.empty() || chosen.policy || chosen.select_devices) {
+    how.wants_inner_values = true;
+    how.external.places = &source.external_places;
   }
-  Model model = read(chosen.read_options());
+  model = read(how);
   try {
-    consult_delegate(chosen, model.metadata);
+    select_providers(chosen, model.metadata);
+    share_out(model, source, chosen, host());
+    if (chosen.write_context) return;
     auto session = std::make_unique<Session>(env, std::move(model), std::move(chosen));
+    for (size_t i = 0; providers && i < providers->all.size(); ++i) {
+      providers->all[i]->call(27, &OrtEp::OnSessionInitializationEnd);
+      if (const auto start = session->profiling_start()) providers->all[i]->start_profiling(*start);
+    }
     background.emplace(session->team().options().factory);
     session_ = std::move(session);
   } catch (const Error& error) {
-    throw error.within("cannot load " + what);
+    throw error.within("cannot load " + (path.empty() ? "the model" : quote(path)));
   }
+}
+
+// Lets the plugins take their shares.
+void OrtSession::share_out(Model& model, const ModelSource& source, OrtSessionOptions& options,
+                           const KernelHost& host) {
+  auto write = options.write_context;
+  if (!write && options.flag("ep.context_enable")) {
+    write = [&](const Model& compiled, size_t parts) {
+      if (parts > 0) write_model(compiled, context_path(options, source.path), context_write_options(options));
+    };
+  }
+  Assignment found;
+  if (!options.providers.empty()) {
+    save_model(apply_overrides(model, options), options);
+    options.saved_model_path.reset();
+    providers = std::make_shared<SessionProviders>(options.providers, options, host);
+    providers->partition(model, source, options.custom_operators, found, write);
+    options.more_events = [all = providers->all] {
+      std::string events;
+      for (const auto& provider : all) events += provider->end_profiling();
+      return events;
+    };
+  } else if (write) {
+    write(apply_overrides(model, options), 0);
+  }
+  const bool forbids_cpu = options.flag("session.disable_cpu_ep_fallback");
+  if (!forbids_cpu && !options.flag("session.record_ep_graph_assignment_info")) return;
+  const size_t taken = found.parts.size();
+  found.add_rest(model.graph);
+  check(!forbids_cpu || (providers && found.parts.size() == taken), ErrorCode::Failed,
+        "session.disable_cpu_ep_fallback is set, but only the CPU can run {} of its nodes", found.parts.size() - taken);
+  assignment = std::move(found);
 }
 
 const Signature& OrtSession::signature() const { return session_ ? *session_ : *draft->signature; }
@@ -38,8 +81,7 @@ namespace {
 void create_session(const OrtEnv& env, Text path, const OrtSessionOptions* options,
                     OrtPrepackedWeightsContainer* shared, OrtSession*& out) {
   auto session = std::make_unique<OrtSession>();
-  session->load(env, options, shared, quote(path.text),
-                [&](const ReadOptions& read) { return read_model_file(path, read); });
+  session->load(env, options, shared, path, [&](const ReadOptions& read) { return read_model_file(path, read); });
   out = session.release();
 }
 
@@ -48,8 +90,7 @@ void create_session_from_array(const OrtEnv& env, const void* data, size_t size,
   check(data != nullptr && size > 0, "cannot load the model: it is empty");
   const std::string_view bytes(static_cast<const char*>(data), size);
   auto session = std::make_unique<OrtSession>();
-  session->load(env, options, shared, "the model",
-                [&](const ReadOptions& read) { return read_model_bytes(bytes, read); });
+  session->load(env, options, shared, {}, [&](const ReadOptions& read) { return read_model_bytes(bytes, read); });
   out = session.release();
 }
 

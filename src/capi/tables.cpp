@@ -30,24 +30,6 @@ constexpr OrtApi kUnbuiltApi = {
 #undef ORTOLAN_TABLE_OrtApi
 };
 
-constexpr OrtCompileApi kCompileApi = {
-#define ORTOLAN_TABLE_OrtCompileApi
-#include <ortolan/abi_slots.def>
-#undef ORTOLAN_TABLE_OrtCompileApi
-};
-
-constexpr OrtInteropApi kInteropApi = {
-#define ORTOLAN_TABLE_OrtInteropApi
-#include <ortolan/abi_slots.def>
-#undef ORTOLAN_TABLE_OrtInteropApi
-};
-
-constexpr OrtEpApi kEpApi = {
-#define ORTOLAN_TABLE_OrtEpApi
-#include <ortolan/abi_slots.def>
-#undef ORTOLAN_TABLE_OrtEpApi
-};
-
 // Versions 31 and 32 add slots for plugins and model packages to three tables. Their types are not known, so they
 // ignore their arguments and fail, which serves every program of those versions that does not call them.
 constexpr uint32_t kNewestVersion = 32;
@@ -61,27 +43,42 @@ struct Extended {
   std::array<OrtStatus* (*)(), kCount> later;
 };
 
-constexpr Extended<OrtCompileApi, 3> kExtendedCompileApi = {kCompileApi, {later_slot, later_slot, later_slot}};
-constexpr Extended<OrtEpApi, 4> kExtendedEpApi = {kEpApi,
-                                                  {later_slot, later_slot_without_status, later_slot, later_slot}};
+template <class Table>
+Table filled(std::initializer_list<void (*)(Table&)> binders) {
+  Table api = {};
+  for (const auto bind : binders) bind(api);
+  return api;
+}
 
 const OrtModelEditorApi* model_editor_api() {
-  static const OrtModelEditorApi table = [] {
-    OrtModelEditorApi api = {};
-    bind_type_editor(api);
-    bind_model_editor(api);
-    return api;
-  }();
+  static const auto table = filled<OrtModelEditorApi>({bind_type_editor, bind_model_editor});
   return &table;
+}
+
+const OrtCompileApi* compile_api() {
+  static const Extended<OrtCompileApi, 3> api = {filled<OrtCompileApi>({bind_compile}),
+                                                 {later_slot, later_slot, later_slot}};
+  return &api.table;
+}
+
+const OrtInteropApi* interop_api() {
+  static const auto table = filled<OrtInteropApi>({bind_interop});
+  return &table;
+}
+
+const OrtEpApi* plugin_api() {
+  static const Extended<OrtEpApi, 4> api = {filled<OrtEpApi>({bind_plugin_devices, bind_plugin_kernels}),
+                                            {later_slot, later_slot_without_status, later_slot, later_slot}};
+  return &api.table;
 }
 
 Extended<OrtApi, 3> make_api(bool is_for_old_clients) {
   OrtApi api = kUnbuiltApi;
   for (Binder* bind :
-       {bind_allocators,  bind_attributes, bind_bindings,   bind_containers,     bind_custom_operators, bind_devices,
-        bind_environment, bind_kernels,    bind_key_values, bind_memory_info,    bind_model_parts,      bind_options,
-        bind_run_options, bind_runs,       bind_sessions,   bind_sparse_tensors, bind_strings,          bind_threads,
-        bind_type_info,   bind_values,     bind_vendors})
+       {bind_compatibility,    bind_graphs,  bind_allocators,  bind_attributes, bind_bindings,   bind_containers,
+        bind_custom_operators, bind_devices, bind_environment, bind_kernels,    bind_key_values, bind_memory_info,
+        bind_model_parts,      bind_options, bind_run_options, bind_runs,       bind_sessions,   bind_sparse_tensors,
+        bind_strings,          bind_threads, bind_type_info,   bind_values,     bind_vendors})
     bind(api);
   if (is_for_old_clients) bind_old_string_attribute(api);
   api.CreateStatus = make_status;
@@ -89,9 +86,9 @@ Extended<OrtApi, 3> make_api(bool is_for_old_clients) {
   api.GetErrorMessage = [](const OrtStatus* status) { return status ? status->message : ""; };
   api.ReleaseStatus = release_status;
   api.GetModelEditorApi = model_editor_api;
-  api.GetCompileApi = [] { return &kExtendedCompileApi.table; };
-  api.GetInteropApi = [] { return &kInteropApi; };
-  api.GetEpApi = [] { return &kExtendedEpApi.table; };
+  api.GetCompileApi = compile_api;
+  api.GetInteropApi = interop_api;
+  api.GetEpApi = plugin_api;
   api.GetBuildInfoString = [] { return "Ortolan " ORTOLAN_VERSION; };
   return {api, {later_slot, later_slot_without_status, later_slot}};
 }

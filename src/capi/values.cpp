@@ -40,16 +40,12 @@ void type_and_shape(const OrtValue& value, OrtTensorTypeAndShapeInfo*& out) {
   out = new OrtTensorTypeAndShapeInfo(value.sparse ? type_info_of(value).tensor : info_of(tensor_of(value)));
 }
 
-void copy_tensors(const OrtEnv& /*env*/, const OrtValue* const* from, OrtValue* const* to, OrtSyncStream* /*stream*/,
+void copy_tensors(const OrtEnv& /*env*/, const OrtValue* const* from, OrtValue* const* to, OrtSyncStream* stream,
                   size_t count) {
   check(from != nullptr && to != nullptr && count > 0, "there must be tensors to copy");
   for (size_t i = 0; i < count; ++i) {
     check(from[i] && to[i] && from[i]->is_tensor() && to[i]->is_tensor(), "pair {} must be two tensors", i);
-    const Tensor& source = reachable(*from[i]);
-    const Tensor& target = reachable(*to[i]);
-    check(source.type == target.type && source.count() == target.count(), "{} {} cannot be copied into {} {}",
-          source.type, source.shape, target.type, target.shape);
-    copy_value(source, target);
+    libraries().copy(*from[i], *to[i], stream);
   }
 }
 

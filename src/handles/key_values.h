@@ -18,6 +18,8 @@ struct OrtKeyValuePairs {
   // Null if the key is not there.
   const char* find(std::string_view key) const noexcept;
 
+  std::map<std::string, std::string> entries() const { return {entries_.begin(), entries_.end()}; }
+
   // The arrays that callers read.
   const std::vector<const char*>& keys() const { return keys_; }
   const std::vector<const char*>& values() const { return values_; }

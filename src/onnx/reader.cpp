@@ -65,7 +65,7 @@ class ModelReader {
   ModelReader(TensorReader tensors, bool wants_inner_values)
       : tensors_(std::move(tensors)), wants_inner_values_(wants_inner_values) {}
 
-  Model read(std::string_view bytes) {
+  Model read(std::string_view bytes, bool wants_only_metadata) {
     Model model;
     Metadata& metadata = model.metadata;
     std::optional<std::string_view> graph;
@@ -73,7 +73,7 @@ class ModelReader {
     for (Message m(bytes); m.next();) {
       if (m.read(7, part)) graph = part;
       if (m.read(8, part)) read_opset(part, model.opsets);
-      if (m.read(25, part)) model.functions.insert(read_function(part));
+      if (!wants_only_metadata && m.read(25, part)) model.functions.insert(read_function(part));
       if (m.read(14, part)) metadata.custom.insert(read_entry(part));
       m.read(1, model.ir_version) || m.read(2, metadata.producer) || m.read(3, metadata.producer_version) ||
           m.read(4, metadata.domain) || m.read(5, metadata.version) || m.read(6, metadata.description);
@@ -82,7 +82,7 @@ class ModelReader {
     check(!model.opsets.empty() || model.ir_version < 3, ErrorCode::InvalidProtobuf,
           "it is truncated or damaged: it names no opset");
     if (model.opsets.empty()) model.opsets[""] = 1;
-    model.graph = read_graph(*graph, 0);
+    if (!wants_only_metadata) model.graph = read_graph(*graph, 0);
     metadata.graph_name = model.graph.name;
     metadata.graph_description = model.graph.description;
     return model;
@@ -212,7 +212,8 @@ Model read_model(std::string_view bytes, const Memory& owner, std::optional<std:
     check(other.empty(), ErrorCode::InvalidProtobuf, "it is {}, not an ONNX model", other);
   }
   try {
-    return ModelReader(TensorReader(owner, std::move(path), options.external), options.wants_inner_values).read(bytes);
+    return ModelReader(TensorReader(owner, std::move(path), options.external), options.wants_inner_values)
+        .read(bytes, options.wants_only_metadata);
   } catch (const protozero::exception& error) {
     const bool ends_early = dynamic_cast<const protozero::end_of_buffer_exception*>(&error) != nullptr;
     if (ends_early && bytes.starts_with('\x08'))

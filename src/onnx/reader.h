@@ -10,6 +10,7 @@ namespace ortolan::engine {
 struct ReadOptions {
   ExternalData external = {};
   bool wants_inner_values = false;
+  bool wants_only_metadata = false;  // then no external data is needed
 };
 
 // These read ONNX and the .ort format. Large tensors are not copied. They keep the file mapped, or refer to `bytes`,

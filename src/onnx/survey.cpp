@@ -1,6 +1,7 @@
 #include "onnx/survey.h"
 
 #include <queue>
+#include <set>
 #include <unordered_set>
 
 #include "base/limits.h"
@@ -17,9 +18,9 @@ void for_each_subgraph(const Attributes& attributes, FunctionRef<void(const Mode
   }
 }
 
-// The inputs of a node, and what its subgraphs take from outside.
-void for_each_use(const ModelNode& node, FunctionRef<void(const std::string&)> use) {
-  std::ranges::for_each(node.inputs, use);
+void for_each_use(const ModelNode& node, FunctionRef<void(const std::string&)> use);
+
+void for_each_implicit_use(const ModelNode& node, FunctionRef<void(const std::string&)> use) {
   for_each_subgraph(node.attributes, [&](const ModelGraph& body) {
     std::unordered_set<std::string_view> own;
     for (const ValueInfo& input : body.inputs) own.insert(input.name);
@@ -31,6 +32,11 @@ void for_each_use(const ModelNode& node, FunctionRef<void(const std::string&)> u
     for (const ModelNode& inner : body.nodes) for_each_use(inner, use_if_outer);
     for (const ValueInfo& output : body.outputs) use_if_outer(output.name);
   });
+}
+
+void for_each_use(const ModelNode& node, FunctionRef<void(const std::string&)> use) {
+  std::ranges::for_each(node.inputs, use);
+  for_each_implicit_use(node, use);
 }
 
 class Census {
@@ -104,6 +110,13 @@ std::vector<std::string> unknown_versions(const Model& model) {
       found.push_back(format("opset {} of {}", opset->second, domain.name.empty() ? "ai.onnx" : domain.name));
   }
   return found;
+}
+
+std::vector<std::string> implicit_inputs(const ModelNode& node) {
+  std::set<std::string> names;
+  for_each_implicit_use(node, [&](const std::string& name) { names.insert(name); });
+  names.erase("");
+  return {names.begin(), names.end()};
 }
 
 std::vector<size_t> execution_order(const std::vector<ModelNode>& nodes) {

@@ -17,6 +17,9 @@ void check_supported(const Model& model, const CustomOperators& custom);
 // Names what is newer than anything we know, such as "opset 40 of ai.onnx".
 std::vector<std::string> unknown_versions(const Model& model);
 
+// What a node's subgraphs take from outside, each name once.
+std::vector<std::string> implicit_inputs(const ModelNode& node);
+
 // The file's order wherever that is valid. The specification asks for a sorted graph, but tools write unsorted ones.
 std::vector<size_t> execution_order(const std::vector<ModelNode>& nodes);
 

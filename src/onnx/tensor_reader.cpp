@@ -122,7 +122,7 @@ Tensor TensorReader::tensor_from(const Fields& fields, const std::string& name) 
     check_listed(tensor, tensor.count(), fields.texts.size());
     return string_tensor(tensor.shape, fields.texts);
   }
-  if (fields.location == 1) return external_.replaced.contains(name) ? tensor : external_tensor(tensor, fields);
+  if (fields.location == 1) return external_.replaced.contains(name) ? tensor : external_tensor(tensor, fields, name);
   if (fields.raw) return stored_tensor(tensor, *fields.raw, model_bytes_);
   if (tensor.type == ElementType::Float || tensor.type == ElementType::Complex64)
     return from_listed(tensor, fields.floats);
@@ -139,7 +139,7 @@ Tensor stored_tensor(Tensor described, std::string_view bytes, Memory owner) {
   return is_bit_packed(described.type) ? unpack_bits(described) : described;
 }
 
-Tensor TensorReader::external_tensor(const Tensor& described, const Fields& fields) {
+Tensor TensorReader::external_tensor(const Tensor& described, const Fields& fields, const std::string& name) {
   check(fields.external.contains("location"), "its external data has no location");
   const std::string& location = fields.external.at("location");
   const auto given = external_.files.find(fs::path(location).lexically_normal());
@@ -151,6 +151,7 @@ Tensor TensorReader::external_tensor(const Tensor& described, const Fields& fiel
   check(offset <= contents.size() && length <= contents.size() - offset,
         "it needs {} bytes at offset {} of {}, but that file has only {}: is it truncated?", length, offset,
         quote(location), contents.size());
+  if (external_.places && file) (*external_.places)[name] = {location, offset, length};
   return stored_tensor(described, contents.substr(offset, length), file ? file->memory : nullptr);
 }
 

@@ -10,6 +10,12 @@ namespace ortolan::engine {
 
 inline bool is_git_lfs_pointer(std::string_view bytes) { return bytes.starts_with("version https://git-lfs"); }
 
+struct ExternalPlace {
+  std::string file;
+  size_t offset;
+  size_t bytes;
+};
+
 // Sources of external data besides the model's folder.
 struct ExternalData {
   // Takes the place of that folder.
@@ -18,6 +24,8 @@ struct ExternalData {
   std::map<std::filesystem::path, std::string_view> files = {};
   // Tensors that the caller will replace. They are left without elements.
   std::set<std::string> replaced = {};
+  // If set, it learns where each tensor from a file lies.
+  std::map<std::string, ExternalPlace>* places = nullptr;
 };
 
 // A tensor over elements as files store them, which must be of just the right size.
@@ -38,7 +46,7 @@ class TensorReader {
   struct Fields;
 
   Tensor tensor_from(const Fields& fields, const std::string& name);
-  Tensor external_tensor(const Tensor& described, const Fields& fields);
+  Tensor external_tensor(const Tensor& described, const Fields& fields, const std::string& name);
   const MappedFile& external_file(const std::string& location);
 
   Memory model_bytes_;

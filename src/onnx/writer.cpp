@@ -42,6 +42,13 @@ void add_opsets(Writer& writer, uint32_t field, const Opsets& opsets) {
   }
 }
 
+void refer_to(Writer& tensor, const ExternalPlace& place) {
+  add_entry(tensor, 13, "location", place.file);
+  add_entry(tensor, 13, "offset", to_text(place.offset));
+  add_entry(tensor, 13, "length", to_text(place.bytes));
+  tensor.add_int32(14, 1);
+}
+
 std::string shape_bytes(const std::vector<DeclaredDim>& dims) {
   return message([&](Writer& shape) {
     for (const DeclaredDim& dim : dims) {
@@ -168,6 +175,8 @@ class ModelWriter {
       for (const String& text : tensor.elements<String>()) writer.add_string(6, std::string(text.view()));
       return;
     }
+    if (const auto place = options_.locate && !name.empty() ? options_.locate(name, tensor) : std::nullopt)
+      return refer_to(writer, *place);
     const Tensor& stored = is_bit_packed(tensor.type) ? packed_.emplace_back(pack_bits(tensor)) : tensor;
     const std::string_view bytes(stored.as<const char>(), stored_bytes(stored));
     if (options_.data_file.empty() || name.empty() || std::ssize(bytes) < options_.least_external_bytes) {
@@ -175,10 +184,7 @@ class ModelWriter {
             "a file holds at most 2 GiB; set session.optimized_model_external_initializers_file_name");
       return writer.add_bytes(9, bytes.empty() ? "" : bytes.data(), bytes.size());
     }
-    add_entry(writer, 13, "location", options_.data_file);
-    add_entry(writer, 13, "offset", to_text(external_bytes_));
-    add_entry(writer, 13, "length", to_text(bytes.size()));
-    writer.add_int32(14, 1);
+    refer_to(writer, {options_.data_file, static_cast<size_t>(external_bytes_), bytes.size()});
     // Others use the elements where they lie in the file.
     static constexpr char kZeros[kAlignment] = {};
     external_pieces.push_back(bytes);
@@ -194,13 +200,18 @@ class ModelWriter {
 
 }  // namespace
 
-void write_model(const Model& model, const std::filesystem::path& path, const WriteOptions& options) {
+std::string model_bytes(const Model& model, const std::filesystem::path& path, const WriteOptions& options) {
   const std::filesystem::path data_file = std::filesystem::path(options.data_file).lexically_normal();
   check(data_file.empty() || (data_file.is_relative() && *data_file.begin() != ".." && data_file != path.filename()),
         "the file {} for its data must be another one inside the model's folder", quote(options.data_file));
   ModelWriter writer(options);
-  const std::string bytes = writer.write(model);
+  std::string bytes = writer.write(model);
   if (!writer.external_pieces.empty()) replace_file(path.parent_path() / data_file, writer.external_pieces);
+  return bytes;
+}
+
+void write_model(const Model& model, const std::filesystem::path& path, const WriteOptions& options) {
+  const std::string bytes = model_bytes(model, path, options);
   replace_file(path, std::array<std::string_view, 1>{bytes});
 }
 

@@ -7,12 +7,11 @@
 
 using namespace ortolan::engine;
 
-namespace {
-
-// The caller's form of a dense tensor, without a copy where the two are the same.
-Tensor lent_out(const Tensor& tensor) {
+Tensor ortolan::engine::lent_out(const Tensor& tensor) {
   return tensor.type == ElementType::String || is_bit_packed(tensor.type) ? copy_out(tensor) : tensor;
 }
+
+namespace {
 
 OrtKernelInfo::Port input_port(const std::string& name, Value* value, const ValueInfo* declared) {
   if (value == nullptr) return {};
@@ -56,7 +55,14 @@ OrtKernelContext::OrtKernelContext(const OrtKernelInfo& info, Execution& node)
   }
 }
 
-const OrtValue* OrtKernelContext::input(size_t index) const { return node.has(index) ? &values_[index] : nullptr; }
+OrtKernelContext::OrtKernelContext(const OrtKernelInfo& info, Execution& node, std::vector<OrtValue> inputs)
+    : info(info), node(node), values_(std::move(inputs)) {
+  values_.resize(info.inputs.size() + info.outputs.size());
+}
+
+const OrtValue* OrtKernelContext::input(size_t index) const {
+  return index < info.inputs.size() ? defined(index) : nullptr;
+}
 
 OrtValue* OrtKernelContext::output(size_t index, const Shape& shape) {
   if (index >= info.outputs.size() || info.outputs[index].name.empty()) return nullptr;
@@ -66,6 +72,8 @@ OrtValue* OrtKernelContext::output(size_t index, const Shape& shape) {
           value.tensor.shape, shape);
     return &value;
   }
+  if (std::optional<OrtValue> placed = place_output ? place_output(index, shape) : std::nullopt)
+    return &(value = std::move(*placed));
   const ElementType type = node.out(index).type;
   value.tensor = type == ElementType::String ? allocate_value(type, shape, default_allocator())
                                              : node.allocate_output(index, shape);
@@ -75,6 +83,7 @@ OrtValue* OrtKernelContext::output(size_t index, const Shape& shape) {
 void OrtKernelContext::finish(FunctionRef<bool(size_t)> is_optional) {
   for (size_t i = 0; i < info.outputs.size(); ++i) {
     const Tensor& written = values_[info.inputs.size() + i].tensor;
+    if (values_[info.inputs.size() + i].memory) continue;
     if (written.type == ElementType::Undefined) {
       check(info.outputs[i].name.empty() || is_optional(i), ErrorCode::Failed, "the kernel has not written output {}",
             i);

@@ -75,7 +75,7 @@ void Profile::add(Event event) {
   if (events_.size() < kMostEvents) events_.push_back(std::move(event));
 }
 
-std::string Profile::to_json(Team* measured) const {
+std::string Profile::to_json(Team* measured, std::string_view more_events) const {
   using Json = nlohmann::json;
   const std::scoped_lock lock(mutex_);
   const auto microseconds = [](Clock::duration duration) {
@@ -111,7 +111,7 @@ std::string Profile::to_json(Team* measured) const {
                        {"sources", sources[event.program][event.step_number]},
                        {"method", event.method},
                        {"nodes", nodes},
-                       {"provider", "CPUExecutionProvider"},
+                       {"provider", step.op->name() == "Plugin" ? event.method : "CPUExecutionProvider"},
                        {"operations", event.operations},
                        {"parameter_size", event.weight_bytes},
                        {"activation_size", event.activation_bytes},
@@ -120,6 +120,7 @@ std::string Profile::to_json(Team* measured) const {
     }
     append(entry);
   }
+  if (!events_.empty()) text += more_events;
   if (measured) {
     // Weights come from wherever that many bytes fit. Activations are taken to be in the cache.
     const int64_t cached = int64_t{measured->size()} << 18;

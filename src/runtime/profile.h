@@ -34,7 +34,7 @@ class Profile {
   std::chrono::system_clock::time_point start() const { return start_; }
 
   // The programs that ran must still exist. With a team, the trace also holds that team's measured hardware limits.
-  std::string to_json(Team* measured) const;
+  std::string to_json(Team* measured, std::string_view more_events) const;
 
  private:
   mutable std::mutex mutex_;

@@ -48,6 +48,9 @@ struct SessionOptions {
   std::vector<std::shared_ptr<void>> libraries;
   CustomOperators custom_operators;
 
+  // Gives further events for the profile when that ends, each with a comma in front.
+  std::function<std::string()> more_events;
+
   std::shared_ptr<std::atomic<bool>> cancel_load = std::make_shared<std::atomic<bool>>(false);
 
   // Empty if the key is not there.

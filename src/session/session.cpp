@@ -47,8 +47,6 @@ Session::Session(const Environment& environment, Model model, SessionOptions opt
       context_{*team_,  environment.allocator_for(options_), options_.optimize,
                logger_, options_.shared_weights.get(),       options_.cancel_load.get()},
       is_profiling_(options_.profile_prefix.has_value()) {
-  check(!options_.flag("session.disable_cpu_ep_fallback"), ErrorCode::Failed,
-        "session.disable_cpu_ep_fallback is set, but only the CPU can run it");
   const size_t nodes = model.graph.nodes.size();
   const char* instruction_set = kernels().name;
   const FloatMode mode(FloatMode::kKeep);
@@ -148,7 +146,9 @@ std::string Session::write_profile(const Profile& profile, const std::string& pr
   std::tm local{};
   std::string stamp(32, '\0');
   stamp.resize(std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d_%H-%M-%S", localtime_r(&now, &local)));
-  const std::string text = profile.to_json(options_.flag("ortolan.profile_hardware_limits") ? team_.get() : nullptr);
+  const std::string more = &profile == &profile_ && options_.more_events ? options_.more_events() : "";
+  const std::string text =
+      profile.to_json(options_.flag("ortolan.profile_hardware_limits") ? team_.get() : nullptr, more);
   return write_new_file(format("{}_{}", prefix, stamp), ".json", text);
 }
 

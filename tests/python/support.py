@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,11 @@ def official_release(version):
     if not folder.exists() and "CI" not in os.environ:
         pytest.skip("./dev installs this release only if there is a conda client")
     return folder
+
+
+def example_plugin(name, folder):
+    """A copy, because a loaded plugin serves one host, and the tests have two."""
+    return str(shutil.copy(BUILD / f"lib/libexample_{name}_plugin.so", folder))
 
 
 def instruction_sets():

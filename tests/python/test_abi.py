@@ -17,8 +17,6 @@ template <class T> struct Plain { using type = T; };
 template <class R, class... A> struct Plain<R (*)(A...) noexcept> { using type = R (*)(A...); };
 template <class A, class B> constexpr bool same = std::is_same_v<typename Plain<A>::type, typename Plain<B>::type>;
 """
-# Only slots that are not built take these, and our header gives them no more than a size.
-PLACEHOLDER = r"typedef (?:int \w+|void \(\*\w+\)\(void\));"
 PREPROCESS = ["c++", "-E", "-P", "-x", "c++", "-"]
 
 
@@ -37,8 +35,9 @@ def assertions(header, official):
         yield name, f"namespace ours_{name} {{ enum {{{body}}}; }} static_assert(sizeof({name}) == sizeof(int));"
         for item in filter(is_official, re.findall(r"^\s*(\w+)", body, re.M)):
             yield item, f"static_assert(int(ours_{name}::{item}) == int({item}));"
-    for declaration, name in re.findall(r"(typedef [^;{]*\(\*(\w+)\)[^;]*;)", re.sub(PLACEHOLDER, "", header)):
-        yield name, f"namespace ours_{name} {{ {declaration} }} static_assert(same<ours_{name}::{name}, {name}>);"
+    for declaration, name in re.findall(r"(typedef [^;{]*\(\*(\w+)\)[^;]*;)", header):
+        if is_official(name):
+            yield name, f"namespace ours_{name} {{ {declaration} }} static_assert(same<ours_{name}::{name}, {name}>);"
     for name, body in re.findall(r"^struct (\w+) \{(.*?)\n\};", header, re.S | re.M):
         members = [(re.search(r"\(\*(\w+)\)|(\w+)\s*$", text), text) for text in body.split(";") if text.strip()]
         members = [(match[1] or match[2], text) for match, text in members]
@@ -69,7 +68,15 @@ def compile_beside():
 def test_every_table_struct_callback_and_number_agrees(compile_beside):
     names, result = compile_beside(our_header())
     assert result.returncode == 0, result.stderr
-    assert {"OrtApi", "OrtModelEditorApi", "OrtCompileApi", "OrtInteropApi", "OrtEpApi", "OrtCustomOp"} <= names
+    assert {
+        "OrtApi",
+        "OrtModelEditorApi",
+        "OrtCompileApi",
+        "OrtInteropApi",
+        "OrtEpApi",
+        "OrtCustomOp",
+        "OrtEp",
+    } <= names
     assert {"SetPerSessionThreadPoolCallbacks", "RunAsyncCallbackFn", "ORT_SPARSE_BLOCK_SPARSE"} <= names
 
 

@@ -206,3 +206,14 @@ def test_profile_shows_what_was_fused(tmp_path, random):
     assert "Softmax &#60;script&#62;&#39;" in page and "<script" not in page and "http" not in page
     steps = ortolan("profile", tmp_path / "model.onnx", "-s", 0, "--json")["steps"]
     assert [(step["sources"], step["live_bytes"]) for step in steps] == [([], 32), ([0], 64), ([0, 1], 128)]
+
+
+def test_a_plugin_takes_its_share(model, tmp_path):
+    plugin = ["--plugin", BUILD / "lib/libexample_compiling_plugin.so"]
+    assert "ExampleCompiler" in ortolan("inspect", model, *plugin)
+    assert "ExampleCompiler" in ortolan("profile", model, "-s", 0.01, *plugin)
+    assert ortolan("run", model, "--json", *plugin) == ortolan("run", model, "--json")
+    ortolan("check", model, "--vs", installed_peer(), *plugin)
+    assert "told to fail" in ortolan("run", model, *plugin, "--option", "fault=run", status=1)
+    assert "no device 3" in ortolan("run", model, *plugin, "--device", 3, status=1)
+    assert "absent.so" in ortolan("run", model, "--plugin", tmp_path / "absent.so", status=1)

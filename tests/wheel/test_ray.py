@@ -1,5 +1,9 @@
+import os
 import sys
 from pathlib import Path
+
+# The cluster then listens only on the loopback address.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 import numpy as np
 import pytest
@@ -17,7 +21,7 @@ def two_nodes(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLE))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # Three is not the number of threads that a session would take by itself. The fourth core reads the data.
-    node = {"num_cpus": 4, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
+    node = {"num_cpus": 4, "object_store_memory": 200 << 20}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     cluster.add_node(**node)
     ray.init(cluster.address)
