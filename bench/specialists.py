@@ -1,6 +1,7 @@
 """Times programs that do only one job beside Ortolan: TL2cgen compiles trees, and llama.cpp decodes."""
 
 import argparse
+import logging
 import statistics
 import time
 from collections.abc import Callable
@@ -113,6 +114,7 @@ def main() -> None:
     for folder in workloads.prepare(cache, ["lightgbm_batch", "xgboost_batch"]):
         compiled_trees(folder)
     write_gguf(file := cache / "smollm.gguf")
+    logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
     llama_cpp.llama_backend_init()
     model = llama_cpp.llama_model_load_from_file(bytes(file), llama_cpp.llama_model_default_params())
     for folder in workloads.prepare(cache, ["smollm_short", "smollm_long", "smollm_prompt"]):

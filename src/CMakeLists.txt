@@ -13,7 +13,7 @@ function(ortolan_kernels target name lanes)
   target_link_libraries(ortolan_${target} PRIVATE headers::highway)
   target_compile_definitions(ortolan_${target} PRIVATE HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0
                              ORTOLAN_TARGET=${target} ORTOLAN_TARGET_NAME="${name}" ORTOLAN_TARGET_LANES=${lanes})
-  target_compile_options(ortolan_${target} PRIVATE ${ARGN})
+  target_compile_options(ortolan_${target} PRIVATE ${ARGN} $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=fuzzer-no-link>)
   target_sources(ortolan_engine PRIVATE $<TARGET_OBJECTS:ortolan_${target}>)
 endfunction()
 

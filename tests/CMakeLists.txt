@@ -39,3 +39,5 @@ endif()
 
 add_library(example_witness_plugin MODULE plugins/witness.cpp)
 target_include_directories(example_witness_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/examples/plugins)
+
+add_subdirectory(fuzz)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <map>
 #include <stop_token>
@@ -24,12 +25,15 @@ struct ModelOptions {
   std::stop_token stop = {};  // cancels the load
   // Each takes what it can of what those before have left, and the CPU runs the rest.
   std::vector<ProviderOptions> providers = {};
+  // In bytes, for its weights, its runs and the outputs that are still held.
+  std::optional<size_t> memory_limit = {};
 };
 
 struct RunOptions {
   std::stop_token stop = {};
   std::string tag = {};  // for the log
   std::optional<OrtLoggingLevel> log_level = {};
+  std::optional<std::chrono::milliseconds> time_limit = {};  // from the start of the run
 };
 
 namespace detail {
@@ -48,10 +52,13 @@ class RunControl {
  public:
   RunControl(const Api& api, const RunOptions& options)
       : api_(api), stop_(options.stop), handle_(nullptr, api->ReleaseRunOptions) {
-    if (!stop_.stop_possible() && options.tag.empty() && !options.log_level) return;
+    if (!stop_.stop_possible() && options.tag.empty() && !options.log_level && !options.time_limit) return;
     handle_.reset(api.get<OrtRunOptions*>(&OrtApi::CreateRunOptions));
     api.check(api->RunOptionsSetRunTag(raw(), c_string(options.tag, "the tag")));
     if (options.log_level) api.check(api->RunOptionsSetRunLogSeverityLevel(raw(), *options.log_level));
+    if (options.time_limit)
+      api.check(api->AddRunConfigEntry(raw(), "ortolan.time_limit_ms",
+                                       std::to_string(std::max<int64_t>(options.time_limit->count(), 0)).c_str()));
     on_stop_.emplace(stop_, [this] { api_->ReleaseStatus(api_->RunOptionsSetTerminate(raw())); });
   }
 

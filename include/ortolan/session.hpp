@@ -89,6 +89,9 @@ class Session {
     for (const auto& [key, value] : options.config)
       api.check(
           api->AddSessionConfigEntry(settings, c_string(key, "the config key"), c_string(value, "the config value")));
+    if (options.memory_limit)
+      api.check(api->AddSessionConfigEntry(settings, "ortolan.memory_limit_bytes",
+                                           std::to_string(std::min<size_t>(*options.memory_limit, INT64_MAX)).c_str()));
     for (const auto& [name, size] : options.dimensions)
       api.check(api->AddFreeDimensionOverrideByName(settings, c_string(name, "the dimension"), size));
     for (const CustomOperator& op : options.operators)

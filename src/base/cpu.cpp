@@ -4,10 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <fstream>
 #include <set>
 #include <string>
 
+#include "base/cgroup.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 #ifdef __x86_64__
@@ -87,17 +91,25 @@ CpuVendor cpu_vendor() {
   return {"unknown", 0};
 }
 
+std::vector<int> allowed_processors() {
+  std::array<cpu_set_t, 8> mask = {};  // the most that Linux can be built for
+  sched_getaffinity(0, sizeof mask, mask.data());
+  std::vector<int> processors;
+  for (int cpu = 0; cpu < std::ssize(mask) * CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) processors.push_back(cpu);
+  }
+  return processors;
+}
+
 int usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
   std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
+  for (const int cpu : allowed_processors()) {
     std::string siblings = to_text(cpu);
     std::ifstream(format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> siblings;
     cores.insert(siblings);
   }
-  return std::max(1, static_cast<int>(cores.size()));
+  const double usable = std::min(static_cast<double>(cores.size()), std::round(cgroup_limits().cores));
+  return std::clamp(static_cast<int>(usable), 1, limits::kThreads);
 }
 
 int64_t core_cache_bytes() {

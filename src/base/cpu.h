@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace ortolan::engine {
 
@@ -18,7 +19,10 @@ struct CpuVendor {
 
 CpuVendor cpu_vendor();
 
-// The cores that this process may run on, counting hardware threads that share a core as one.
+// The processors in this thread's affinity mask.
+std::vector<int> allowed_processors();
+
+// The cores among those, counting hardware threads that share one once, but no more than a container's quota pays for.
 int usable_cores();
 
 // The size of one core's second-level cache.

@@ -31,22 +31,6 @@ struct Unmap {
   fail(ErrorCode::Failed, "cannot write {}: {}", quote(path), std::generic_category().message(cause));
 }
 
-std::string write_pieces(const std::string& stem, std::string_view suffix, std::span<const std::string_view> pieces) {
-  for (int attempt = 1;; ++attempt) {
-    std::string path = format("{}{}{}", stem, attempt == 1 ? "" : format("_{}", attempt), suffix);
-    std::FILE* file = std::fopen(path.c_str(), "wxe");
-    if (file == nullptr && errno == EEXIST) continue;
-    if (file == nullptr) cannot_write(path, errno);
-    const bool is_written = std::ranges::all_of(pieces, [&](std::string_view piece) {
-      return piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file) == piece.size();
-    });
-    if (std::fclose(file) == 0 && is_written) return path;
-    const int cause = errno;
-    std::remove(path.c_str());
-    cannot_write(path, cause);
-  }
-}
-
 }  // namespace
 
 MappedFile map_file(const std::string& path) {
@@ -67,15 +51,49 @@ MappedFile map_file(const std::string& path) {
 }
 
 std::string write_new_file(const std::string& stem, std::string_view suffix, std::string_view contents) {
-  return write_pieces(stem, suffix, {&contents, 1});
+  PendingFile file(format("{}{}", stem, suffix), {&contents, 1});
+  for (int attempt = 1;; ++attempt) {
+    std::string path = format("{}{}{}", stem, attempt == 1 ? "" : format("_{}", attempt), suffix);
+    if (file.commit_as_new(path)) return path;
+  }
 }
 
-void replace_file(const std::string& path, std::span<const std::string_view> pieces) {
-  const std::string whole = write_pieces(path, ".part", pieces);
-  if (std::rename(whole.c_str(), path.c_str()) == 0) return;
+PendingFile::PendingFile(std::string path, std::span<const std::string_view> pieces) : path_(std::move(path)) {
+  std::FILE* file = nullptr;
+  for (int attempt = 1; file == nullptr; ++attempt) {
+    part_ = format("{}.{}.part", path_, attempt);
+    file = std::fopen(part_.c_str(), "wxe");
+    if (file == nullptr && errno != EEXIST) cannot_write(path_, errno);
+  }
+  const auto write = [&](std::string_view piece) {
+    return piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file) == piece.size();
+  };
+  // Some file systems tell of a full disk only when they store the data.
+  const bool is_stored = std::ranges::all_of(pieces, write) && std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+  if (std::fclose(file) == 0 && is_stored) return;
   const int cause = errno;
-  std::remove(whole.c_str());
-  cannot_write(path, cause);
+  std::remove(part_.c_str());
+  cannot_write(path_, cause);
+}
+
+PendingFile::~PendingFile() {
+  if (!part_.empty()) std::remove(part_.c_str());
+}
+
+void PendingFile::commit() {
+  if (std::rename(part_.c_str(), path_.c_str()) != 0) cannot_write(path_, errno);
+  part_.clear();
+}
+
+// Not every file system can rename without replacing, so an empty file holds the name for a moment.
+bool PendingFile::commit_as_new(const std::string& path) {
+  path_ = path;
+  const int holder = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (holder < 0 && errno == EEXIST) return false;
+  if (holder < 0) cannot_write(path, errno);
+  close(holder);
+  commit();
+  return true;
 }
 
 bool is_mapped_file(const Memory& owner) { return std::get_deleter<Unmap>(owner) != nullptr; }

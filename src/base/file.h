@@ -22,8 +22,23 @@ MappedFile map_file(const std::string& path);
 // Writes `stem` + `suffix`, with a number between them if that name is taken, and returns the path.
 std::string write_new_file(const std::string& stem, std::string_view suffix, std::string_view contents);
 
-// Gives the path these contents, all at once or not at all.
-void replace_file(const std::string& path, std::span<const std::string_view> pieces);
+// Contents that are on the disk, but take their place only with `commit`. Until then, whatever has that path is
+// untouched.
+class PendingFile {
+ public:
+  PendingFile(std::string path, std::span<const std::string_view> pieces);
+  ~PendingFile();
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+
+  void commit();
+  // Returns false if the path is taken.
+  bool commit_as_new(const std::string& path);
+
+ private:
+  std::string path_;
+  std::string part_;
+};
 
 bool is_mapped_file(const Memory& owner);
 

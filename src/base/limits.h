@@ -20,6 +20,9 @@ inline constexpr int kNesting = 64;
 // Constant folding leaves a node alone if its result outgrows four times its inputs by more than this.
 inline constexpr int64_t kFoldingGrowthBytes = int64_t{4} << 20;
 
+// Constant folding makes no more than this in a session, beyond 16 times its constants.
+inline constexpr int64_t kFoldedBytes = int64_t{256} << 20;
+
 // The nodes of a model once its functions are expanded.
 inline constexpr int64_t kNodes = 10'000'000;
 

@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "base/bounds.h"
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/janitor.h"
@@ -37,7 +39,18 @@ constexpr size_t align(size_t value, size_t multiple) { return (value + multiple
   fail(ErrorCode::Failed, "out of memory: cannot allocate {} bytes", bytes);
 }
 
+// A container would grant more, and kill the process when it is used.
+size_t largest_block() {
+  static const size_t bytes = std::min<size_t>(cgroup_limits().bytes, PTRDIFF_MAX);
+  return bytes;
+}
+
+Memory allocate_fresh(size_t bytes) {
+  return {static_cast<std::byte*>(allocate_bytes(bytes)), [bytes](std::byte* start) { free_bytes(start, bytes); }};
+}
+
 void* map_huge_pages(size_t bytes) {
+  if (bytes > largest_block()) out_of_memory(bytes);
   const size_t length = align(bytes, kPage);
   auto* mapping = static_cast<std::byte*>(
       mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -74,7 +87,7 @@ class Pool {
       }
       for (size_t freed = 0; freed < bytes && held_ > kIdleBytes;) freed += drop_oldest();
     }
-    taken.push_back({allocate(bytes), bytes});
+    taken.push_back({allocate_fresh(bytes), bytes});
     return taken;
   }
 
@@ -133,10 +146,12 @@ void free_bytes(void* start, size_t bytes) noexcept {
 }
 
 Memory allocate(size_t bytes) {
-  return {static_cast<std::byte*>(allocate_bytes(bytes)), [bytes](std::byte* start) { free_bytes(start, bytes); }};
+  MemoryBudget* budget = Bounds::current_budget();
+  return budget ? budget->charge(bytes, [&] { return allocate_fresh(bytes); }) : allocate_fresh(bytes);
 }
 
 Memory allocate_recycled(size_t bytes) {
+  if (Bounds::current_budget()) return allocate(bytes);  // what a pool keeps would pass the cap
   if (bytes < kLargestJoined) {
     // One plain allocation for the bytes and their count of owners is several times as fast.
     size_t space = bytes + kAlignment;
@@ -144,7 +159,7 @@ Memory allocate_recycled(size_t bytes) {
     void* start = block.get();
     return {std::move(block), static_cast<std::byte*>(std::align(kAlignment, bytes, start, space))};
   }
-  if (bytes < kSmallestRecycled || bytes > PTRDIFF_MAX) return allocate(bytes);
+  if (bytes < kSmallestRecycled || bytes > largest_block() / 2) return allocate(bytes);
   // Eight sizes per doubling, so that an output that grows a little on each run still finds its block.
   bytes = align(bytes, std::bit_floor(bytes) / 8);
   Pool::Blocks one = lasting<Pool>().take(bytes);
@@ -154,7 +169,8 @@ Memory allocate_recycled(size_t bytes) {
 
 void GrowingBlock::grow(size_t bytes, Allocator* allocator) {
   // Headroom, so that inputs that grow a little on each run do not pay for fresh pages each time.
-  const size_t capacity = std::max(bytes, capacity_ + capacity_ / 2);
+  const bool is_tight = Bounds::current_budget() || (capacity_ >= kSmallestMapping && capacity_ > largest_block() / 2);
+  const size_t capacity = std::max(bytes, is_tight ? 0 : capacity_ + capacity_ / 2);
   *this = {};
   size_t space = capacity + (allocator ? kAlignment : 0);
   memory_ = allocator ? allocator->allocate(space) : allocate(space);

@@ -20,6 +20,7 @@ class Allocator {
 };
 
 // Aligned and uninitialized. Large blocks lie on huge pages, and go back to the system when released.
+// It counts against the budget in this thread's Bounds.
 Memory allocate(size_t bytes);
 
 // Like `allocate`, but a pool recycles large blocks: fresh pages for an output can cost more than its

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
+#include "base/lasting.h"
 #include "base/limits.h"
 
 namespace ortolan::engine {
@@ -65,6 +67,28 @@ Team::Team(TeamOptions options) : options_(std::move(options)), shares_(team_siz
 
 Team::~Team() { close(); }
 
+std::shared_ptr<Team> Team::with(const TeamOptions& options) {
+  const TeamOptions plain;
+  if (options.threads > 0 || options.spin != plain.spin || options.denormals != plain.denormals ||
+      options.factory.start)
+    return std::make_shared<Team>(options);
+  struct Common {
+    std::mutex mutex;
+    std::map<std::vector<int>, std::weak_ptr<Team>> teams;
+    AfterFork after_fork{[this] {
+      if (!mutex.try_lock()) abandon(teams);
+      abandon(mutex);
+    }};
+  };
+  auto& common = lasting<Common>();
+  const std::scoped_lock lock(common.mutex);
+  std::erase_if(common.teams, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Team>& known = common.teams[allowed_processors()];
+  std::shared_ptr<Team> team = known.lock();
+  if (team == nullptr) known = team = std::make_shared<Team>(options);
+  return team;
+}
+
 void Team::close() {
   {
     const std::scoped_lock lock(mutex_);
@@ -78,7 +102,7 @@ void Team::close() {
 void Team::start_helpers(int count) {
   if (!after_fork_) {
     after_fork_.emplace([this] {
-      abandon(helpers_, mutex_, job_posted_, job_done_, busy_, callers_, sleepers_, caller_asleep_);
+      abandon(helpers_, mutex_, job_posted_, job_done_, busy_, callers_, sleepers_, caller_asleep_, failure_);
       for (Share& share : shares_) abandon(share);
     });
   }
@@ -90,13 +114,16 @@ void Team::for_each(int64_t chunks, Work work) {
   const int free_cores = size() + 1 - std::max(callers_.load(std::memory_order_relaxed), 1);
   const auto members = static_cast<int>(std::min<int64_t>(free_cores, chunks));
   if (members <= 1 || chunks > std::numeric_limits<int32_t>::max() || busy_.exchange(true, std::memory_order_acquire)) {
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) work(chunk, 0);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      if (chunk > 0) Bounds::poll(Bounds::current());
+      work(chunk, 0);
+    }
     return;
   }
   const auto leave = [](std::atomic<bool>* busy) { busy->store(false, std::memory_order_release); };
   const std::unique_ptr<std::atomic<bool>, decltype(leave)> turn(&busy_, leave);
   share_out(chunks, members, work);
-  take_chunks(0);
+  take_chunks(0, Bounds::current());
   wait_for_helpers();
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
@@ -105,7 +132,9 @@ int64_t Team::chunks_for(int64_t most, double cycles) const {
   // Smaller chunks are worth it only to give each member one. With larger ones, the last keeps others waiting.
   constexpr double kSmall = 8'000;
   constexpr double kLarge = 250'000;
-  if (size() == 1) return 1;
+  // A thread that is alone pauses only to see whether it should stop.
+  constexpr double kBetweenPolls = 100'000'000;
+  if (size() == 1) return std::min(most, static_cast<int64_t>(std::clamp(cycles / kBetweenPolls, 1.0, 1e6)));
   const double fewest = std::min<double>(2 * cycles / kSmallestShared, size());
   const double wanted = std::clamp(cycles / kSmall, fewest, std::max(cycles / kLarge, 6.0 * size()));
   const auto chunks = static_cast<int64_t>(std::clamp(wanted, 1.0, 1e6));
@@ -115,6 +144,7 @@ int64_t Team::chunks_for(int64_t most, double cycles) const {
 void Team::share_out(int64_t chunks, int members, const Work& work) {
   start_helpers(members - 1);
   work_ = &work;
+  has_failed_.store(false, std::memory_order_relaxed);
   members_.store(members, std::memory_order_relaxed);
   unfinished_.store(chunks, std::memory_order_relaxed);
   for (int member = 0; member < members; ++member) {
@@ -128,7 +158,7 @@ void Team::share_out(int64_t chunks, int members, const Work& work) {
   }
 }
 
-void Team::take_chunks(int member) {
+void Team::take_chunks(int member, const Bounds* bounds) {
   // Holding an unfinished chunk keeps its job alive, so `work_` is read only after a claim.
   int64_t finished = 0;
   const int members = members_.load(std::memory_order_relaxed);
@@ -136,10 +166,11 @@ void Team::take_chunks(int member) {
     Share& share = shares_[(member + step) % members];
     for (int64_t chunk = share.claim(step == 0); chunk >= 0; chunk = share.claim(step == 0)) {
       try {
-        (*work_)(chunk, member);
+        if (finished > 0) Bounds::poll(bounds);
+        if (!has_failed_.load(std::memory_order_relaxed)) (*work_)(chunk, member);
       } catch (...) {
         const std::scoped_lock lock(mutex_);
-        if (!failure_) failure_ = std::current_exception();
+        if (!has_failed_.exchange(true)) failure_ = std::current_exception();
       }
       ++finished;
     }
@@ -171,7 +202,7 @@ void Team::help(int member, uint64_t seen) {
       --sleepers_;
     }
     seen = job_number_;
-    take_chunks(member);
+    take_chunks(member, nullptr);
   }
 }
 

@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/bounds.h"
 #include "base/cpu.h"
 #include "base/fork.h"
 #include "base/function_ref.h"
@@ -39,6 +40,9 @@ class Team {
   // Helpers start with the first job, unless the application makes them.
   explicit Team(TeamOptions options);
   explicit Team(int threads) : Team(TeamOptions{threads}) {}
+  // One team serves all who leave every option alone and may use the same processors, so they never outnumber the
+  // cores.
+  static std::shared_ptr<Team> with(const TeamOptions& options);
   ~Team();
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
@@ -47,7 +51,8 @@ class Team {
 
   const TeamOptions& options() const { return options_; }
 
-  // Runs every chunk, and rethrows the first exception. A caller that finds the team busy does the work alone.
+  // Runs the chunks until one throws or the caller's Bounds say so, and rethrows the first exception. A caller that
+  // finds the team busy does the work alone.
   void for_each(int64_t chunks, Work work);
 
   // Cuts `count` items of about `cycles_each` into chunks worth sharing. A small job stays on the caller's thread.
@@ -89,7 +94,7 @@ class Team {
   void start_helpers(int count);
   void close();
   void share_out(int64_t chunks, int members, const Work& work);
-  void take_chunks(int member);
+  void take_chunks(int member, const Bounds* bounds);
   void wait_for_helpers();
   void help(int member, uint64_t seen);
 
@@ -100,6 +105,7 @@ class Team {
   alignas(kAlignment) std::atomic<uint64_t> job_number_{0};
   std::atomic<int> members_{1};
   std::atomic<bool> closing_{false};
+  std::atomic<bool> has_failed_{false};
   const Work* work_ = nullptr;
 
   alignas(kAlignment) std::atomic<int64_t> unfinished_{0};

@@ -50,17 +50,17 @@ void run_later(OrtSession& session, const OrtRunOptions* options, const char* co
 }
 
 void run_with_options(Session& session, RunRequest request, const OrtRunOptions& options) {
-  request.stop = &options.terminate;
+  const auto run = [&] { session.run(request, &options.terminate, time_limit_in(options.config)); };
   std::optional<Logger> logger;
   if (options.severity >= 0 || !options.tag.empty()) {
     request.logger = &logger.emplace(session.logger());
     if (options.severity >= 0) logger->threshold = severity_from(static_cast<OrtLoggingLevel>(options.severity));
     if (!options.tag.empty()) logger->id += (logger->id.empty() ? "" : ":") + options.tag;
   }
-  if (!options.profile_prefix) return session.run(request);
+  if (!options.profile_prefix) return run();
   Profile profile;
   request.profile = &profile;
-  session.run(request);
+  run();
   session.write_profile(profile, *options.profile_prefix);
 }
 

@@ -12,6 +12,8 @@ void OrtSession::load(const Environment& env, const OrtSessionOptions* options,
   const auto host = [&] { return KernelHost{api_base().GetApi, env.logger_for(chosen), chosen.config, heap}; };
   if (!chosen.domains.empty())
     chosen.custom_operators = custom_operators(chosen.domains, std::make_shared<const KernelHost>(host()));
+  const std::shared_ptr<MemoryBudget> budget = chosen.memory_budget();
+  const Bounds::Scope scope({budget.get()});
   Model model;
   ModelSource source = {model, path, {}};
   ReadOptions how = chosen.read_options();

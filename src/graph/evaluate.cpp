@@ -24,7 +24,7 @@ Tensor copy_as(const Tensor& source, const Shape& shape, const Strides& strides,
 
 }  // namespace
 
-std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team) {
+std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team, int64_t& bytes_left) {
   if (!node.op->is_repeatable() || node.op->allocates_outputs()) return std::nullopt;
   std::vector<Tensor> inputs(node.inputs.size());
   std::vector<Tensor> outputs(node.outputs.size());
@@ -46,6 +46,12 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team) {
   Arrangement arrangement{{input_ports, output_ports}, inference};
   node.op->arrange(arrangement);
   const bool is_view = !arrangement.view_offsets.empty();
+  const int64_t allowed = budget = std::min(budget, bytes_left);
+  // Repetitions take no memory, but reading them takes time.
+  const auto is_endless = [&](const Tensor* input) {
+    return input && input->distinct_count() < input->count() && input->bytes() > allowed;
+  };
+  if (!is_view && std::ranges::any_of(input_ports, is_endless)) return std::nullopt;
   for (const auto& [input, shape, strides] : arrangement.copies) {
     if ((budget -= element_count(shape) * element_size(inputs[input].type)) < 0) return std::nullopt;
     inputs[input] = copy_as(inputs[input], shape, strides, team);
@@ -56,6 +62,7 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team) {
     outputs[i].data =
         is_view ? inputs[0].data + arrangement.view_offsets[i] * element_size(inputs[0].type) : outputs[i].owner.get();
   }
+  bytes_left -= allowed - budget;
   if (is_view || std::ranges::all_of(outputs, [](const Tensor& t) { return t.count() == 0; })) return outputs;
 
   for (Tensor& input : inputs) {

@@ -4,8 +4,8 @@
 
 namespace ortolan::engine {
 
-// Computes a node whose inputs are all constants. A view shares its input's memory. Gives nothing if the outputs would
-// take much more memory than the inputs.
-std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team);
+// Computes a node whose inputs are all constants. A view shares its input's memory. Gives nothing if it would
+// read or write much more than the inputs hold, or write more than `bytes_left`, which it lessens.
+std::optional<std::vector<Tensor>> evaluate(const Node& node, Team& team, int64_t& bytes_left);
 
 }  // namespace ortolan::engine

@@ -8,6 +8,14 @@ namespace {
 
 constexpr int64_t kLargestSharedConstant = 64;
 
+void add_use(Node& user, size_t input, Value* value) {
+  user.inputs[input] = value;
+  if (value == nullptr) return;
+  user.use_places[input] = value->users.size();
+  value->users.push_back(&user);
+  value->user_inputs.push_back(input);
+}
+
 }  // namespace
 
 std::vector<const Fact*> Node::input_facts() const {
@@ -49,10 +57,7 @@ Graph Graph::clone() const {
   for (const Node& node : nodes_) {
     Node& copy = twin.nodes_.emplace_back(node);
     copy.position = std::prev(twin.nodes_.end());
-    for (Value*& input : copy.inputs) {
-      input = twin_of(input);
-      if (input) input->users.push_back(&copy);
-    }
+    for (size_t i = 0; i < copy.inputs.size(); ++i) add_use(copy, i, twin_of(node.inputs[i]));
     for (Value*& output : copy.outputs) {
       Value& value = twin.values_.emplace_back();
       value.fact = output->fact;
@@ -81,6 +86,7 @@ Value* Graph::add_input_as_is(Fact fact) {
 }
 
 void Graph::add_output(Value* value) {
+  output_places_[value].push_back(outputs_.size());
   outputs_.push_back(value);
   ++value->output_uses;
 }
@@ -104,9 +110,8 @@ Node& Graph::insert(Node* before, OperatorPtr op, std::vector<Value*> inputs, Or
   const auto position = nodes_.emplace(before ? before->position : nodes_.end());
   Node& node = *position;
   node = {std::move(op), std::move(inputs), {}, std::move(origins), {}, position};
-  for (Value* input : node.inputs) {
-    if (input) input->users.push_back(&node);
-  }
+  node.use_places.resize(node.inputs.size());
+  for (size_t i = 0; i < node.inputs.size(); ++i) add_use(node, i, node.inputs[i]);
   while (node.outputs.size() < output_count) {
     node.outputs.push_back(&values_.emplace_back());
     node.outputs.back()->producer = &node;
@@ -142,27 +147,38 @@ std::optional<Packing> Graph::packing_of(const Node& node) {
 
 void Graph::set_input(Node& node, size_t input, Value* value) {
   std::vector<Node*> orphans;
-  value->users.push_back(&node);
-  drop_use(std::exchange(node.inputs[input], value), &node, orphans);
+  Value* old = node.inputs[input];
+  const size_t place = node.use_places[input];
+  if (old == value) return;
+  add_use(node, input, value);
+  drop_use(old, place, orphans);
   erase_orphans(std::move(orphans));
 }
 
 void Graph::replace(Value* old, Value* replacement) {
   if (old == replacement) return;
-  for (Node* user : old->users) {
-    *std::ranges::find(user->inputs, old) = replacement;
-    replacement->users.push_back(user);
-  }
+  for (size_t i = 0; i < old->users.size(); ++i) add_use(*old->users[i], old->user_inputs[i], replacement);
   old->users.clear();
-  if (old->output_uses > 0) std::ranges::replace(outputs_, old, replacement);
+  old->user_inputs.clear();
+  if (old->output_uses > 0) {
+    for (const size_t place : std::exchange(output_places_[old], {})) {
+      outputs_[place] = replacement;
+      output_places_[replacement].push_back(place);
+    }
+  }
   replacement->output_uses += std::exchange(old->output_uses, 0);
   if (old->producer) erase_if_unused(*old->producer);
 }
 
-void Graph::drop_use(Value* value, const Node* user, std::vector<Node*>& orphans) {
+void Graph::drop_use(Value* value, size_t place, std::vector<Node*>& orphans) {
   if (value == nullptr) return;
-  *std::ranges::find(value->users, user) = value->users.back();
+  if (place + 1 < value->users.size()) {
+    value->users[place] = value->users.back();
+    value->user_inputs[place] = value->user_inputs.back();
+    value->users[place]->use_places[value->user_inputs[place]] = place;
+  }
   value->users.pop_back();
+  value->user_inputs.pop_back();
   if (value->use_count() > 0) return;
   if (value->producer) orphans.push_back(value->producer);
   if (value->constant && value->constant->count() > kLargestSharedConstant) {
@@ -177,7 +193,7 @@ void Graph::erase_orphans(std::vector<Node*> orphans) {
     orphans.pop_back();
     if (node.is_erased() || std::ranges::any_of(node.outputs, [](const Value* v) { return v->use_count() > 0; }))
       continue;
-    for (Value* input : node.inputs) drop_use(input, &node, orphans);
+    for (size_t i = 0; i < node.inputs.size(); ++i) drop_use(node.inputs[i], node.use_places[i], orphans);
     node.op = nullptr;
     erased_.splice(erased_.end(), nodes_, node.position);
   }

@@ -14,8 +14,9 @@ struct Value {
   Fact fact;
   std::optional<Tensor> constant;
   Node* producer = nullptr;
-  std::vector<Node*> users;  // once for each use
-  int output_uses = 0;       // as an output of the graph
+  std::vector<Node*> users;         // once for each use
+  int output_uses = 0;              // as an output of the graph
+  std::vector<size_t> user_inputs;  // which input of each user it is
 
   size_t use_count() const { return users.size() + output_uses; }
   // The node with the only use of this value, or null.
@@ -44,6 +45,7 @@ struct Node {
   // Nodes with the same non-empty key and the same inputs compute the same.
   std::string key;
   std::list<Node>::iterator position;
+  std::vector<size_t> use_places = {};  // where it is among the users of each input
 
   bool is_erased() const { return op == nullptr; }
   std::vector<const Fact*> input_facts() const;
@@ -104,7 +106,7 @@ class Graph {
 
  private:
   Value* add_input_as_is(Fact fact);
-  void drop_use(Value* value, const Node* user, std::vector<Node*>& orphans);
+  void drop_use(Value* value, size_t place, std::vector<Node*>& orphans);
   void erase_orphans(std::vector<Node*> orphans);
 
   std::list<Node> nodes_;
@@ -112,6 +114,7 @@ class Graph {
   std::deque<Value> values_;
   std::vector<Value*> inputs_;
   std::vector<Value*> outputs_;
+  std::unordered_map<const Value*, std::vector<size_t>> output_places_;
   std::unordered_map<std::string, Value*> small_constants_;
   int late_symbols_ = 0;
 };

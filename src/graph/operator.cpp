@@ -129,6 +129,7 @@ void apply_shape_rule(const Operator& op, Inference& node) {
   if (std::ranges::any_of(node.inputs, [](const Fact* input) { return input && !input->shape; })) return;
   op.infer_shapes(node);
   for (Fact* output : node.outputs) {
+    if (!output->shape) output->elements.reset();
     if (!output->shape) continue;
     check(output->rank() <= limits::kRank, "a rank of {} is past the limit of {}", output->rank(), limits::kRank);
     for (const Dim& dim : *output->shape)

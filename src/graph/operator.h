@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -86,8 +85,6 @@ struct Memo {
 struct Execution : Ports<Tensor> {
   Team& team;
   Scratch& scratch;
-  // For steps that may take without end.
-  const std::atomic<bool>* stop = nullptr;
   const Logger* logger = nullptr;
 
   Memo* memo = nullptr;
@@ -113,11 +110,6 @@ struct Execution : Ports<Tensor> {
   // The first element of an input.
   int64_t integer(size_t input) const;
   double number(size_t input) const;
-
-  void check_not_stopped() const {
-    if (stop && stop->load(std::memory_order_relaxed))
-      fail(ErrorCode::Failed, "the run was stopped, because its terminate flag is set");
-  }
 };
 
 // A constant input in the form that a kernel reads. Packings of one constant with the same `form` are shared.

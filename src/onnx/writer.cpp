@@ -198,21 +198,32 @@ class ModelWriter {
   int64_t external_bytes_ = 0;
 };
 
-}  // namespace
-
-std::string model_bytes(const Model& model, const std::filesystem::path& path, const WriteOptions& options) {
+std::string serialize(const Model& model, const std::filesystem::path& path, const WriteOptions& options,
+                      std::optional<PendingFile>& data) {
   const std::filesystem::path data_file = std::filesystem::path(options.data_file).lexically_normal();
   check(data_file.empty() || (data_file.is_relative() && *data_file.begin() != ".." && data_file != path.filename()),
         "the file {} for its data must be another one inside the model's folder", quote(options.data_file));
   ModelWriter writer(options);
   std::string bytes = writer.write(model);
-  if (!writer.external_pieces.empty()) replace_file(path.parent_path() / data_file, writer.external_pieces);
+  if (!writer.external_pieces.empty()) data.emplace(path.parent_path() / data_file, writer.external_pieces);
+  return bytes;
+}
+
+}  // namespace
+
+std::string model_bytes(const Model& model, const std::filesystem::path& path, const WriteOptions& options) {
+  std::optional<PendingFile> data;
+  std::string bytes = serialize(model, path, options, data);
+  if (data) data->commit();
   return bytes;
 }
 
 void write_model(const Model& model, const std::filesystem::path& path, const WriteOptions& options) {
-  const std::string bytes = model_bytes(model, path, options);
-  replace_file(path, std::array<std::string_view, 1>{bytes});
+  // Both are written before either replaces an older one, so that a full disk leaves a pair that fits.
+  std::optional<PendingFile> data;
+  PendingFile file(path, std::array<std::string_view, 1>{serialize(model, path, options, data)});
+  if (data) data->commit();
+  file.commit();
 }
 
 }  // namespace ortolan::engine

@@ -9,9 +9,14 @@
 // share what they leave. The others work on either.
 namespace ortolan::engine {
 
+// The bytes that constant folding may still write, in all graphs of a session.
+using FoldingAllowance = std::atomic<int64_t>;
+// Adds what the constants of a new graph earn.
+void allow_folding(const Graph& graph, FoldingAllowance& allowance);
+
 // Infers shapes afresh. Folds constants and shape arithmetic, and removes repeated nodes and those that change nothing.
 // With `spares_weights`, it leaves the nodes that widen a weight.
-void simplify(Graph& graph, Team& team, bool spares_weights = false);
+void simplify(Graph& graph, Team& team, FoldingAllowance& allowance, bool spares_weights = false);
 
 // Whether the node turns a constant matrix or filter of bytes or 16-bit floats into float32.
 bool widens_a_weight(const Node& node);

@@ -63,13 +63,14 @@ class Scores {
   Value* bias(Builder& builder) const {
     Value* sum = nullptr;
     for (const Term& term : terms_) {
-      Value* value = term.value;
-      if (term.condition) {
-        Value* zero = builder.scalar(ElementType::Float, 0);
-        value = builder.add(where(),
-                            {term.condition, term.kept_side == 1 ? zero : value, term.kept_side == 1 ? value : zero});
+      if (term.condition == nullptr) {
+        sum = sum ? apply(builder, "Add", {sum, term.value}) : term.value;
+        continue;
       }
-      sum = sum ? apply(builder, "Add", {sum, value}) : value;
+      // Such a mask replaces the terms before it, which matters where a whole row is masked.
+      Value* kept = sum ? sum : builder.scalar(ElementType::Float, 0);
+      sum = builder.add(
+          where(), {term.condition, term.kept_side == 1 ? kept : term.value, term.kept_side == 1 ? term.value : kept});
     }
     return sum;
   }

@@ -1,3 +1,5 @@
+#include <unordered_set>
+
 #include "graph/evaluate.h"
 #include "ops/movement/generators.h"
 #include "ops/movement/reshape.h"
@@ -8,8 +10,8 @@ namespace {
 
 class Simplifier {
  public:
-  Simplifier(Graph& graph, Team& team, bool spares_weights)
-      : graph_(graph), team_(team), spares_weights_(spares_weights) {}
+  Simplifier(Graph& graph, Team& team, FoldingAllowance& allowance, bool spares_weights)
+      : graph_(graph), team_(team), allowance_(allowance), spares_weights_(spares_weights) {}
 
   void visit(Node& node) {
     graph_.infer(node);
@@ -46,7 +48,10 @@ class Simplifier {
     if (spares_weights_ && widens_a_weight(node)) return false;
     std::optional<std::vector<Tensor>> results;
     try {
-      results = evaluate(node, team_);
+      const int64_t before = std::max<int64_t>(allowance_, 0);
+      int64_t left = before;
+      results = evaluate(node, team_, left);
+      allowance_ -= before - left;
     } catch (const Error& error) {
       throw error.within(describe(node.origins, *node.op));
     }
@@ -86,6 +91,7 @@ class Simplifier {
 
   Graph& graph_;
   Team& team_;
+  FoldingAllowance& allowance_;
   bool spares_weights_;
   std::unordered_map<std::string, Value*> shape_values_;
   std::unordered_map<std::string, Node*> seen_;
@@ -93,8 +99,18 @@ class Simplifier {
 
 }  // namespace
 
-void simplify(Graph& graph, Team& team, bool spares_weights) {
-  Simplifier simplifier(graph, team, spares_weights);
+void allow_folding(const Graph& graph, FoldingAllowance& allowance) {
+  std::unordered_set<const std::byte*> counted;
+  for (const Node& node : graph.all_nodes()) {
+    for (const Value* input : node.inputs) {
+      if (input && input->constant && counted.insert(input->constant->data).second)
+        allowance += 16 * input->constant->distinct_count() * element_size(input->constant->type);
+    }
+  }
+}
+
+void simplify(Graph& graph, Team& team, FoldingAllowance& allowance, bool spares_weights) {
+  Simplifier simplifier(graph, team, allowance, spares_weights);
   for (Node* node : graph.nodes()) {
     if (!node->is_erased()) simplifier.visit(*node);
   }

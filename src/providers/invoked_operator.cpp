@@ -65,6 +65,6 @@ void OrtOp::invoke(const OrtKernelContext& caller, std::span<const OrtValue* con
   }
   Results results(filled);
   const Execution& node = caller.node;
-  graph_for(inputs, node.team).run({given, wanted, results.ports(), node.stop, node.logger});
+  graph_for(inputs, node.team).run({given, wanted, results.ports(), node.logger});
   results.deliver(names);
 }

@@ -13,14 +13,15 @@ class Executor::Workspace {
     scratch_.allocator = executor.allocator_.get();
   }
 
-  bool run(const RunRequest& request) {
+  bool run(const RunRequest& request) try {
     if (!plan_.fits(request.inputs, request.wanted)) {
       if (!executor_.program_.accepts(request.inputs)) return false;
       if (const auto missing = plan_.start(request.inputs, request.wanted)) {
         fail(ErrorCode::Failed, "the input {} is missing", quote(executor_.names_.inputs[*missing]));
       }
     }
-    Execution{{}, executor_.team_, scratch_, request.stop}.check_not_stopped();
+    bounds_ = Bounds::current();
+    Bounds::poll(bounds_);
     results_.resize(request.wanted.size(), nullptr);
     const auto output_memory = [&](size_t wanted, const Tensor& like) {
       return make_result(request, wanted, like).data;
@@ -30,6 +31,10 @@ class Executor::Workspace {
     }
     deliver(request);
     return true;
+  } catch (...) {
+    // What it got before it failed may be just what the next run lacks.
+    drop_memory();
+    throw;
   }
 
   // Returns whether the janitor should look in.
@@ -46,15 +51,17 @@ class Executor::Workspace {
 
   // Lets go of much memory that no run has needed lately. Returns whether it still has much.
   bool tidy() {
-    if (is_large() && Profile::Clock::now() - needed_at_ > kIdleTime) {
-      plan_.release_arena();
-      scratch_ = {};
-      scratch_.allocator = executor_.allocator_.get();
-    }
+    if (is_large() && Profile::Clock::now() - needed_at_ > kIdleTime) drop_memory();
     return is_large();
   }
 
  private:
+  void drop_memory() {
+    plan_.release_arena();
+    scratch_ = {};
+    scratch_.allocator = executor_.allocator_.get();
+  }
+
   size_t capacity() const { return plan_.arena().capacity() + scratch_.capacity(); }
   bool is_large() const { return capacity() * executor_.workspaces_ > kIdleBytes; }
 
@@ -138,9 +145,9 @@ class Executor::Workspace {
   }
 
   void perform(const Plan::Action& action, const RunRequest& request) {
-    Execution execution{plan_.ports(action), executor_.team_, scratch_, request.stop, request.logger, action.memo};
+    Execution execution{plan_.ports(action), executor_.team_, scratch_, request.logger, action.memo};
     if (action.kind == Plan::Action::kStoreElements) return store_elements(*action.fact->elements, execution.out());
-    execution.check_not_stopped();
+    Bounds::poll(bounds_);
     const auto start = request.profile ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
       scratch_.next_step();
@@ -174,6 +181,7 @@ class Executor::Workspace {
   const Executor& executor_;
   Plan plan_;
   Scratch scratch_;
+  const Bounds* bounds_ = nullptr;
   Profile::Clock::time_point needed_at_;
   std::vector<Tensor*> results_;  // null until there is memory for one
   std::vector<Tensor> stand_ins_;

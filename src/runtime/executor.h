@@ -17,8 +17,6 @@ struct RunRequest {
   // One for each of those. An undefined tensor is allocated. Any other is filled, and must have the result's type and
   // shape, which cannot be that of a string or a container.
   std::span<Tensor* const> outputs;
-  // Checked between steps.
-  const std::atomic<bool>* stop = nullptr;
   const Logger* logger = nullptr;
   Profile* profile = nullptr;
   // A run from inside a step of another. Its outputs are treated as Body::run describes.

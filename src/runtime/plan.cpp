@@ -432,12 +432,13 @@ void Plan::place_buffers() {
     buffers_[slot.buffer].home = Buffer::kOutput;
     new_outputs_.emplace_back(slot.buffer, i);
   }
+  const auto last_step = [&](int index) { return buffers_[index].last_step; };
+  std::ranges::make_heap(live_buffers_, std::greater(), last_step);
   const auto end_lives_before = [&](size_t step) {
-    std::erase_if(live_buffers_, [&](int index) {
-      const Buffer& buffer = buffers_[index];
-      if (buffer.last_step < step) arena_.give_back(buffer.place);
-      return buffer.last_step < step;
-    });
+    for (; !live_buffers_.empty() && last_step(live_buffers_[0]) < step; live_buffers_.pop_back()) {
+      std::ranges::pop_heap(live_buffers_, std::greater(), last_step);
+      arena_.give_back(buffers_[live_buffers_.back()].place);
+    }
   };
   for (int index = first_new_buffer_; index < std::ssize(buffers_); ++index) {
     Buffer& buffer = buffers_[index];
@@ -445,6 +446,7 @@ void Plan::place_buffers() {
     end_lives_before(buffer.first_step);
     buffer.place = arena_.take(buffer.bytes);
     live_buffers_.push_back(index);
+    std::ranges::push_heap(live_buffers_, std::greater(), last_step);
   }
   arena_.commit(allocator_);
   for (Slot* slot : new_slots_) {

@@ -32,10 +32,11 @@ void allow_assumptions(Graph& graph, const std::vector<ValueInfo>& inputs) {
 
 void CompiledGraph::settle(Graph& graph, const CompileContext& context, SettledWeights& settled) {
   if (context.optimize) {
-    simplify(graph, context.team, true);
+    allow_folding(graph, context.folding);
+    simplify(graph, context.team, context.folding, true);
     const bool has_narrow_weights = std::ranges::any_of(graph.all_nodes(), widens_a_weight);
     keep_weights_narrow(graph);
-    if (has_narrow_weights) simplify(graph, context.team);
+    if (has_narrow_weights) simplify(graph, context.team, context.folding);
     fold_into_convolutions(graph, context.team);
   }
   settle_constants(graph, context.team, settled, context.shared_weights, [&] { context.poll(); });
@@ -66,12 +67,12 @@ std::unique_ptr<Executor> CompiledGraph::finish(Graph graph) const {
   context_.poll();
   Team& team = context_.team;
   if (context_.optimize) {
-    simplify(graph, team);
+    simplify(graph, team, context_.folding);
     fuse_quantized(graph);
     rewrite_norms(graph);
     rewrite_activations(graph);
     rewrite_attention(graph);
-    simplify(graph, team);
+    simplify(graph, team, context_.folding);
     SettledWeights none;
     settle_constants(graph, team, none, context_.shared_weights, [&] { context_.poll(); });
     merge_projections(graph);
@@ -87,6 +88,7 @@ Executor& CompiledGraph::general() const {
   if (general_ == nullptr) {
     context_.logger.log(Severity::Info, "these input shapes need the general program, which is compiled now");
     const FloatMode mode(FloatMode::kKeep);
+    const Bounds::Scope to_the_end({Bounds::current_budget()});
     general_ = finish(general_graph_->clone());
     general_graph_.reset();
   }
@@ -99,12 +101,7 @@ void CompiledGraph::run(const RunRequest& request) const {
 
 void CompiledGraph::run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs,
                         const Execution& caller) const {
-  run({.inputs = inputs,
-       .wanted = all_outputs_,
-       .outputs = outputs,
-       .stop = caller.stop,
-       .logger = caller.logger,
-       .is_nested = true});
+  run({.inputs = inputs, .wanted = all_outputs_, .outputs = outputs, .logger = caller.logger, .is_nested = true});
 }
 
 }  // namespace ortolan::engine

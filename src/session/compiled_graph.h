@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/limits.h"
 #include "graph/body.h"
 #include "graph/model.h"
 #include "passes/passes.h"
@@ -15,6 +16,7 @@ struct CompileContext {
   const Logger& logger;
   SharedWeights* shared_weights = nullptr;
   const std::atomic<bool>* cancel = nullptr;
+  mutable FoldingAllowance folding = limits::kFoldedBytes;
 
   // Fails once the load is canceled.
   void poll() const {

@@ -30,7 +30,7 @@ Logger Environment::logger_for(const SessionOptions& options) const {
 }
 
 std::shared_ptr<Team> Environment::team_for(const SessionOptions& options) const {
-  if (options.has_own_threads) return std::make_shared<Team>(options.team_options());
+  if (options.has_own_threads) return Team::with(options.team_options());
   check(team_ != nullptr, ErrorCode::Failed,
         "a session without threads of its own needs an environment that was created with global thread pools");
   return team_;

@@ -75,14 +75,25 @@ bool SessionOptions::flag(const std::string& key, bool fallback) const {
   return config.contains(key) ? entry(key) == "1" : fallback;
 }
 
-int64_t SessionOptions::count(const std::string& key, int64_t fallback) const {
-  const std::string text = entry(key);
-  if (text.empty()) return fallback;
+std::optional<int64_t> count_in(const Config& config, const std::string& key) {
+  const auto found = config.find(key);
+  if (found == config.end() || found->second.empty()) return std::nullopt;
+  const std::string& text = found->second;
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   check(error == std::errc() && end == text.data() + text.size(), "the config entry {} is {}, but must be an integer",
         key, quote(text));
-  return value < 0 ? fallback : value;
+  return value < 0 ? std::nullopt : std::optional(value);
+}
+
+std::optional<std::chrono::milliseconds> time_limit_in(const Config& config) {
+  const std::optional<int64_t> limit = config.empty() ? std::nullopt : count_in(config, "ortolan.time_limit_ms");
+  return limit ? std::optional(std::chrono::milliseconds(std::min<int64_t>(*limit, int64_t{1} << 40))) : std::nullopt;
+}
+
+std::shared_ptr<MemoryBudget> SessionOptions::memory_budget() const {
+  const std::optional<int64_t> limit = count_in(config, "ortolan.memory_limit_bytes");
+  return limit ? std::make_shared<MemoryBudget>(*limit) : nullptr;
 }
 
 TeamOptions SessionOptions::team_options() const {

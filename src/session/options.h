@@ -12,6 +12,12 @@ namespace ortolan::engine {
 
 using Config = std::map<std::string, std::string>;
 
+// Nothing if the key is not there, or its integer is negative.
+std::optional<int64_t> count_in(const Config& config, const std::string& key);
+
+// For one run. Nothing if there is no limit.
+std::optional<std::chrono::milliseconds> time_limit_in(const Config& config);
+
 struct DimensionOverride {
   enum By { kName, kDenotation };
 
@@ -56,9 +62,11 @@ struct SessionOptions {
   // Empty if the key is not there.
   std::string entry(const std::string& key) const;
   bool flag(const std::string& key, bool fallback = false) const;
-  int64_t count(const std::string& key, int64_t fallback) const;
+  int64_t count(const std::string& key, int64_t fallback) const { return count_in(config, key).value_or(fallback); }
 
   TeamOptions team_options() const;
+  // Null if there is no limit.
+  std::shared_ptr<MemoryBudget> memory_budget() const;
   ReadOptions read_options() const;
 };
 

@@ -44,6 +44,8 @@ Session::Session(const Environment& environment, Model model, SessionOptions opt
       options_(std::move(options)),
       logger_(environment.logger_for(options_)),
       team_(environment.team_for(options_)),
+      budget_(Bounds::current_budget() ? Bounds::current_budget()->shared_from_this() : nullptr),
+      time_limit_(time_limit_in(options_.config)),
       context_{*team_,  environment.allocator_for(options_), options_.optimize,
                logger_, options_.shared_weights.get(),       options_.cancel_load.get()},
       is_profiling_(options_.profile_prefix.has_value()) {
@@ -104,13 +106,20 @@ const CompiledGraph& Session::overriding() {
   const std::scoped_lock lock(overriding_mutex_);
   if (!overriding_) {
     const FloatMode mode(FloatMode::kKeep);
+    const Bounds::Scope to_the_end({budget_.get()});
     overriding_.emplace(overriding_graph_->clone(), context_, all_inputs_, outputs_);
     overriding_graph_.reset();
   }
   return *overriding_;
 }
 
-void Session::run(RunRequest request) {
+void Session::run(RunRequest request, const std::atomic<bool>* stop,
+                  std::optional<std::chrono::milliseconds> time_limit) {
+  if (!time_limit) time_limit = time_limit_;
+  std::optional<Bounds::Scope> scope;
+  if (budget_ || stop || time_limit)
+    scope.emplace(
+        Bounds{budget_.get(), stop, time_limit ? std::optional(Bounds::Clock::now() + *time_limit) : std::nullopt});
   SmallVector<const Tensor*, 8> inputs(request.inputs.begin(), request.inputs.end());
   const bool overrides = std::any_of(inputs.begin() + inputs_.size(), inputs.end(), std::identity());
   if (!overrides) inputs.resize(inputs_.size());

@@ -10,6 +10,7 @@ namespace ortolan::engine {
 // of threads may run it at once.
 class Session : public Signature {
  public:
+  // The budget is that of the thread's Bounds, under which the model was read.
   Session(const Environment& environment, Model model, SessionOptions options);
   ~Session();
   Session(const Session&) = delete;
@@ -18,8 +19,9 @@ class Session : public Signature {
   const Logger& logger() const { return logger_; }
   const Team& team() const { return *team_; }
 
-  // Without a logger or a profile in the request, the session's are used.
-  void run(RunRequest request);
+  // Without a logger, a profile or a time limit, the session's are used.
+  void run(RunRequest request, const std::atomic<bool>* stop = nullptr,
+           std::optional<std::chrono::milliseconds> time_limit = {});
 
   // Nothing unless the session is profiling, or has been.
   std::optional<std::chrono::system_clock::time_point> profiling_start() const;
@@ -35,6 +37,8 @@ class Session : public Signature {
   const SessionOptions options_;
   const Logger logger_;
   const std::shared_ptr<Team> team_;
+  const std::shared_ptr<MemoryBudget> budget_;
+  const std::optional<std::chrono::milliseconds> time_limit_;
   CompileContext context_;
   std::optional<CompiledGraph> main_;
 

@@ -152,5 +152,16 @@ TEST(CppApi, ALambdaReadsAttributes) {
             Texts{"ab[1, 2]7"});
 }
 
+TEST(CppApi, LimitsMemoryAndTime) {
+  const Model model = two_branches({.memory_limit = 4096});
+  const auto run = [&](size_t count, const RunOptions& options) {
+    const Tensor x = matrix(Floats(count, 1));
+    return thrown<Error>([&] { model.run({{"a", x}, {"b", x}}, {}, options); });
+  };
+  EXPECT_NE(run(2000, {}).find("the session's limit is 4096"), std::string::npos);
+  EXPECT_NE(run(2, {.time_limit = std::chrono::milliseconds(0)}).find("time limit"), std::string::npos);
+  EXPECT_EQ(run(500, {.time_limit = std::chrono::milliseconds::max()}), "nothing");
+}
+
 }  // namespace
 }  // namespace ortolan

@@ -33,6 +33,8 @@ def example_plugin(name, folder):
 
 
 def instruction_sets():
+    if named := os.environ.get("ORTOLAN_TEST_SETS"):
+        return named.split()
     flags = Path("/proc/cpuinfo").read_text().split()
     by_flag = {
         "avx2": "avx2",

@@ -152,3 +152,19 @@ def test_projections_of_one_input_merge(each_engine, random):
     y = g.Concat(*parts, axis=-1)
     assert each_engine.steps(g, y) == ["MatMul"] * 3 + ["Concat"]
     each_engine.check(g, y)
+
+
+def test_roots_of_negative_zero(engine):
+    g = Graph()
+    x = g.input(np.float32([-0.0, 4]))
+    outputs = engine.run(g, g.Div(1.0, g.Pow(x, 0.5)), g.Pow(x, -0.5))
+    assert [y.tolist() for y in outputs] == [[np.inf, 0.5]] * 2
+
+
+def test_a_mask_that_replaces_scores_replaces_earlier_masks_too(engine, random):
+    g = Graph()
+    q, k, v = (g.fixed_input(normal(random, 3, 3)) for _ in range(3))
+    scores = g.Add(g.MatMul(q, k), g.fixed_input(np.float32([0, -np.inf, 0])))
+    y = g.MatMul(g.Softmax(g.Where(g.fixed_input(np.zeros((3, 3), bool)), scores, -3e38)), v)
+    assert engine.steps(g, y)[-1].startswith("Attention")
+    engine.check(g, y, expected=[np.tile(g.feed["x2"].mean(0), (3, 1))])

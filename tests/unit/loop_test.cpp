@@ -56,7 +56,7 @@ float run(Session& session, double trips, const std::atomic<bool>* stop = nullpt
   const Tensor n = scalar_tensor(ElementType::Int64, trips);
   const Tensor x = float_tensor(std::array{1.0F, 2.0F});
   Tensor y;
-  session.run({std::array{&n, &x}, std::array<size_t, 1>{0}, std::array{&y}, stop});
+  session.run({std::array{&n, &x}, std::array<size_t, 1>{0}, std::array{&y}}, stop);
   return y.as<float>()[1];
 }
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "base/error.h"
+
 namespace ortolan::engine {
 namespace {
 
@@ -42,6 +44,24 @@ TEST(Team, PassesOnAnExceptionAndStillWorks) {
   std::atomic<int64_t> covered = 0;
   team.for_ranges(1001, 1000, [&](Range range, int) { covered += range.size(); });
   EXPECT_EQ(covered, 1001);
+}
+
+TEST(Team, GivesUpALongJobOnceItsCallerMustStop) {
+  for (const int threads : {1, 3}) {
+    Team team(threads);
+    std::atomic<bool> stop = false;
+    const Bounds::Scope scope({.stop = &stop});
+    const auto work = [&](Range /*range*/, int member) {
+      if (member == 0) stop = true;
+      while (!stop) std::this_thread::yield();
+      if (member != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    };
+    EXPECT_THROW(team.for_ranges(100'000, 1'000'000, work), Error);
+    stop = false;
+    std::atomic<int> runs = 0;
+    team.for_each(10, [&](int64_t, int) { ++runs; });
+    EXPECT_EQ(runs, 10);
+  }
 }
 
 }  // namespace

@@ -154,9 +154,11 @@ void Conv::run(Execution& node) const {
   const BoundEpilogue epilogue(*this, node, 1, node.has(2) ? node.in(2).as<float>() : nullptr);
   const ConvolutionJob job = this->job(node, resolved, weights, epilogue);
   if (is_depthwise(filter.shape)) return run_depthwise(job, node);
-  const std::optional<WinogradForm> form = groups == 1 && filter.packed ? choose_winograd(job) : std::nullopt;
-  if (form)
-    return run_winograd(*form, static_cast<WinogradWeights&>(*filter.packed).get(*form, job, node.team), job, node);
+  if (groups == 1 && filter.packed) {
+    const std::optional<WinogradForm> form = choose_winograd(job);
+    const Memory transformed = static_cast<WinogradWeights&>(*filter.packed).get(form, job, node.team);
+    if (form) return run_winograd(*form, reinterpret_cast<const float*>(transformed.get()), job, node);
+  }
   run_direct(job, groups, node);
 }
 

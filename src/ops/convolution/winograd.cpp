@@ -132,6 +132,7 @@ class Run {
     transformed_ = node_.scratch.take_for_each<float>(shares_blocks ? 1 : team.size(), tiling_.points * in_stride_);
     sums_ = node_.scratch.take_for_each<float>(team.size(), tiling_.points * out_stride_);
     places_ = node_.scratch.take_for_each<Place>(shares_blocks ? 1 : team.size(), most);
+    is_finite_ = node_.scratch.take_for_each<bool>(shares_blocks ? 1 : team.size(), most + tiling_.halo);
 
     const auto block_at = [&](int64_t index) {
       const Range part = part_of(groups, blocks, index % blocks);
@@ -164,24 +165,23 @@ class Run {
 
   void run_alone(const Block& block, int member) const {
     const FloatMode mode(FloatMode::kFlush);
-    const bool is_finite = transform_input(block, {0, block.tiles.size() + tiling_.halo}, member);
-    finish_panels(block, {0, panels()}, is_finite, member, member);
+    transform_input(block, {0, block.tiles.size() + tiling_.halo}, member);
+    finish_panels(block, {0, panels()}, member, member);
   }
 
   void run_together(const Block& block) const {
-    std::atomic<bool> is_finite = true;
     const int64_t tile_floats = tiling_.points * job_.input_channels;
     node_.team.for_ranges(block.tiles.size() + tiling_.halo, 4 * tile_floats / k_.lanes, [&](Range rows, int) {
       const FloatMode mode(FloatMode::kFlush);
-      if (!transform_input(block, rows, 0)) is_finite = false;
+      transform_input(block, rows, 0);
     });
     node_.team.for_ranges(panels(), block.tiles.size() * tile_floats * tiling_.pieces, [&](Range range, int member) {
       const FloatMode mode(FloatMode::kFlush);
-      finish_panels(block, range, is_finite, 0, member);
+      finish_panels(block, range, 0, member);
     });
   }
 
-  bool transform_input(const Block& block, Range rows, int owner) const {
+  void transform_input(const Block& block, Range rows, int owner) const {
     const WindowAxis& x = tiling_.x.axis;
     const WindowAxis& y = tiling_.y.axis;
     const int64_t width = tiling_.scheme.points();
@@ -192,7 +192,6 @@ class Run {
     int64_t image = block.sequence + first_band / tiling_.down;
     TiledAxis::Cursor down(tiling_.y, first_band % tiling_.down);
     TiledAxis::Cursor across(tiling_.x, block.tiles.begin + rows.begin - first_band * tiling_.across);
-    bool is_finite = true;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t top = down.origin;
       const int64_t left = across.origin;
@@ -214,24 +213,34 @@ class Run {
         across = {tiling_.x, 0};
         if (down.advance() == tiling_.down) down = {tiling_.y, 0}, ++image;
       }
-      is_finite &= k_.winograd_input(form_, pixels, job_.input_channels,
-                                     transformed_[owner] + row * job_.input_channels, in_stride_);
+      is_finite_[owner][row] = k_.winograd_input(form_, pixels, job_.input_channels,
+                                                 transformed_[owner] + row * job_.input_channels, in_stride_);
     }
-    return is_finite;
   }
 
-  void finish_panels(const Block& block, Range range, bool is_finite, int owner, int member) const {
+  void finish_panels(const Block& block, Range range, int owner, int member) const {
     const std::span<const Place> places(places_[owner], block.tiles.size());
     const auto columns_of = [&](Range part) {
       return Range{part.begin * k_.panel_width, std::min(part.end * k_.panel_width, job_.output_channels)};
     };
-    for (int64_t panel = range.begin; panel < range.end; ++panel) {
-      const Range columns = columns_of({panel, panel + 1});
-      // A panel of less than a vector is rare enough to go the direct way too.
-      if (is_finite && columns.size() >= k_.lanes) {
-        multiply_and_transform(places, columns, transformed_[owner], sums_[member]);
-      } else {
-        compute_directly(places, columns, member);
+    // Each tile decides for itself, because the blocks depend on the number of threads.
+    bool* const flags = is_finite_[owner];
+    const bool is_all_finite = std::all_of(flags, flags + places.size() + tiling_.halo, std::identity());
+    const auto is_finite = [&](size_t tile) {
+      return std::all_of(flags + tile, flags + tile + tiling_.halo + 1, std::identity());
+    };
+    for (size_t first = 0, end = 0; first < places.size(); first = end) {
+      const bool are_finite = is_all_finite || is_finite(first);
+      for (end = is_all_finite ? places.size() : first; end < places.size() && is_finite(end) == are_finite;) ++end;
+      const std::span<const Place> alike = places.subspan(first, end - first);
+      for (int64_t panel = range.begin; panel < range.end; ++panel) {
+        const Range columns = columns_of({panel, panel + 1});
+        // A panel of less than a vector is rare enough to go the direct way too.
+        if (are_finite && columns.size() >= k_.lanes) {
+          multiply_and_transform(alike, columns, transformed_[owner] + first * job_.input_channels, sums_[member]);
+        } else {
+          compute_directly(alike, columns, member);
+        }
       }
     }
     if (job_.epilogue.has_program()) run_program(places, columns_of(range));
@@ -320,6 +329,7 @@ class Run {
   PerMember<float> transformed_;
   PerMember<float> sums_;
   PerMember<Place> places_;
+  PerMember<bool> is_finite_;  // of each transformed row
 };
 
 }  // namespace
@@ -359,11 +369,7 @@ std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job) {
   return choice;
 }
 
-const float* WinogradWeights::get(WinogradForm form, const ConvolutionJob& job, Team& team) {
-  const std::scoped_lock lock(mutex_);
-  Memory& memory = forms_[static_cast<size_t>(form)];
-  if (memory) return reinterpret_cast<const float*>(memory.get());
-
+static Memory transform_weights(WinogradForm form, const ConvolutionJob& job, Team& team) {
   const Kernels& k = kernels();
   const Tiling tiling(form, job.window);
   const int64_t matrices = tiling.points * tiling.pieces;
@@ -406,8 +412,31 @@ const float* WinogradWeights::get(WinogradForm form, const ConvolutionJob& job, 
           }
         }
       });
-  memory = std::move(made);
-  return reinterpret_cast<const float*>(memory.get());
+  return made;
+}
+
+Memory WinogradWeights::get(std::optional<WinogradForm> form, const ConvolutionJob& job, Team& team) {
+  const bool is_first = !has_run_;
+  if (!form && is_first) has_run_ = true;
+  if (!form) return nullptr;
+  std::unique_lock lock(mutex_);
+  Form& own = forms_[static_cast<size_t>(*form)];
+  const bool stays = is_first || (own.memory && !own.idle_at);
+  if (own.memory == nullptr) own.memory = transform_weights(*form, job, team);
+  has_run_ = true;
+  own.idle_at = stays ? std::nullopt : std::optional(Bounds::Clock::now() + kIdleTime);
+  Memory memory = own.memory;
+  lock.unlock();
+  if (!stays) chore_.make_due();
+  return memory;
+}
+
+bool WinogradWeights::tidy() {
+  const std::scoped_lock lock(mutex_);
+  for (Form& form : forms_) {
+    if (form.idle_at && *form.idle_at < Bounds::Clock::now()) form = {};
+  }
+  return std::ranges::any_of(forms_, [](const Form& form) { return form.idle_at.has_value(); });
 }
 
 void run_winograd(WinogradForm form, const float* weights, const ConvolutionJob& job, Execution& node) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "base/janitor.h"
 #include "ops/convolution/window.h"
 #include "ops/linear/epilogue.h"
 
@@ -23,14 +24,24 @@ struct ConvolutionJob {
 std::optional<WinogradForm> choose_winograd(const ConvolutionJob& job);
 
 // A filter's Winograd forms. They are several times its size and pay only at some image sizes, so each is made on first
-// need.
+// need. Any but that of the filter's first run goes again when it is idle.
 class WinogradWeights final : public PackedState {
  public:
-  const float* get(WinogradForm form, const ConvolutionJob& job, Team& team);
+  // Null without a form.
+  Memory get(std::optional<WinogradForm> form, const ConvolutionJob& job, Team& team);
 
  private:
+  struct Form {
+    Memory memory;
+    std::optional<Bounds::Clock::time_point> idle_at;
+  };
+
+  bool tidy();
+
+  std::atomic<bool> has_run_ = false;
   std::mutex mutex_;
-  std::array<Memory, std::size(kWinogradSchemes)> forms_;
+  std::array<Form, std::size(kWinogradSchemes)> forms_;
+  Chore chore_{[this] { return tidy(); }};
 };
 
 void run_winograd(WinogradForm form, const float* weights, const ConvolutionJob& job, Execution& node);

@@ -1,0 +1,18 @@
+# Each target also replays the cases that it has found, as a test.
+function(ortolan_fuzzer name)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
+  target_link_libraries(${name}_fuzzer PRIVATE headers::protozero ${ARGN})
+  if(ORTOLAN_SANITIZERS MATCHES fuzzer)
+    target_sources(${name}_fuzzer PRIVATE protobuf_mutator.cpp)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${name}_fuzzer PRIVATE replay.cpp)
+    add_test(NAME ${name}_cases COMMAND ${name}_fuzzer ${CMAKE_CURRENT_SOURCE_DIR}/cases/${name})
+    set_tests_properties(${name}_cases PROPERTIES TIMEOUT 300)
+  endif()
+endfunction()
+
+set_source_files_properties(protobuf_mutator.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+ortolan_fuzzer(readers ortolan_engine)
+ortolan_fuzzer(load_and_run ortolan_engine)
+ortolan_fuzzer(command_files ortolan_cli_files)
