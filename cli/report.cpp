@@ -27,7 +27,7 @@ a { color: inherit; }
 .bar div { background: var(--floor); }
 .bar.memory { background: var(--memory); }
 .pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(480px, 100%), 1fr)); gap: 0 3em; }
-.graph { display: flex; }
+.graph { display: flex; align-items: start; }
 .graph table { min-width: 1000px; }
 svg { flex: none; }
 path { fill: none; stroke: #888; stroke-width: 1.2; }
@@ -60,7 +60,7 @@ std::string time_cells(const Json& row, double total, double longest) {
 }
 
 constexpr std::string_view kTimeHeadings =
-    "<th class=number width=70>ms<th class=number width=60>Share<th width=130>Time";
+    "<th class=number width=70>ms<th class=number width=72>Share<th width=130>Time";
 
 std::string kinds_table(const Json& profile) {
   std::string html = fmt::format("<table><tr><th>Kind of step{}\n", kTimeHeadings);
@@ -118,7 +118,7 @@ std::string graph(const Json& profile) {
   const double peak = largest(steps, "live_bytes");
   std::string html = fmt::format(
       "<div class=graph>{}<table><tr><th width=170>Step<th>Nodes<th width=140>Output{}<th class=number "
-      "width=70>Weights<th class=number width=70>Live<th width=100>Memory\n",
+      "width=88>Weights<th class=number width=88>Live<th width=100>Memory\n",
       edges(steps), kTimeHeadings);
   for (size_t i = 0; i < steps.size(); ++i) {
     const Json& step = steps[i];

@@ -132,6 +132,15 @@ def nbits(g, random, x, depth, columns, bits=4, block=32, has_zeros=False, level
     return g.MatMulNBits(x, packed, normal(random, columns, blocks), *zeros, domain="com.microsoft", **form)
 
 
+def rows_for(random, level, *shape):
+    """At level 4, each block lies on the grid of 8 bits that its peak sets, so rounding changes nothing."""
+    x = normal(random, *shape)
+    if level == 4:
+        x = np.rint(x * 40).clip(-127, 127) / 32
+        x[:, ::16] = -127 / 32
+    return x
+
+
 @pytest.mark.parametrize("level", [0, 1, 4])
 @pytest.mark.parametrize("block", [16, 32, 128])
 @pytest.mark.parametrize("bits", [2, 4, 8])
@@ -140,11 +149,11 @@ def test_block_codes(each_engine, peer, random, bits, block, level):
         g = Graph()
         y = nbits(g, random, g.input(normal(random, 1, depth)), depth, columns, bits, block, has_zeros, level)
         assert each_engine.steps(g, y) == ["CodedMatMul, 8-bit rows" if level == 4 else "CodedMatMul"]
-        feeds = [{"x0": normal(random, rows, depth)} for rows in (1, 3, 41)]
-        each_engine.check(g, y, feeds=feeds, tolerance=1e-2 if level == 4 else 1e-5)
+        each_engine.check(g, y, feeds=[{"x0": rows_for(random, level, rows, depth)} for rows in (1, 3, 41)])
         if (bits, level) == (4, 4):
-            exact = reference(g.model(y), feeds[-1])[0]
-            ours, theirs = (relative_error(e.load(g.model(y)).run(feeds[-1])[0], exact) for e in (each_engine, peer))
+            feed = {"x0": normal(random, 41, depth)}
+            exact = reference(g.model(y), feed)[0]
+            ours, theirs = (relative_error(e.load(g.model(y)).run(feed)[0], exact) for e in (each_engine, peer))
             assert ours <= 1.01 * theirs
 
 
@@ -160,8 +169,7 @@ def test_narrow_projections_of_one_input_merge(each_engine, random, kind, level)
 
     y = g.Concat(*(g.Add(projection(columns), normal(random, columns)) for columns in (384, 192, 192)), axis=1)
     assert kinds(each_engine, g, y).count("CodedMatMul" if kind == "codes" else "HalfMatMul") == 1
-    feeds = [{"x0": normal(random, rows, 64)} for rows in (1, 4, 30)]
-    each_engine.check(g, y, feeds=feeds, tolerance=1e-2 if level == 4 else 1e-5)
+    each_engine.check(g, y, feeds=[{"x0": rows_for(random, level, rows, 64)} for rows in (1, 4, 30)])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
