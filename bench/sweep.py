@@ -121,9 +121,8 @@ def main() -> None:
             print(f"{ratio:7.2f}x {ours * 1e6:9.2f} us {theirs * 1e6:9.2f} us  {size} {label}")
         if rows:
             mean, slower = statistics.geometric_mean(row[0] for row in rows), sum(row[0] < 0.9 for row in rows)
-            print(
-                f"{size}: {mean:.2f}x over {len(rows)} cases, {slower} under 0.9x. ONNX Runtime refused: {' '.join(absent)}\n"
-            )
+            print(f"{size}: {mean:.2f}x over {len(rows)} cases, {slower} under 0.9x")
+            print("ONNX Runtime refused:", *absent or ["none"])
 
 
 if __name__ == "__main__":

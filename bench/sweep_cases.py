@@ -41,8 +41,9 @@ def case(op_type: str, *inputs: Any, **attributes: Any) -> Case:
 
 def elementwise() -> Iterator[Case]:
     unary = (
-        "Abs Acos Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity IsInf IsNaN "
-        "LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh ThresholdedRelu"
+        "Abs Acos Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity "
+        "IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign "
+        "Sqrt Tan Tanh ThresholdedRelu"
     )
     for name in unary.split():
         yield case(name, f(*MATRIX) if name in ("Log", "Sqrt") else 2 * f(*MATRIX) - 1)

@@ -10,16 +10,52 @@
 namespace ortolan::engine {
 namespace {
 
+// Eight rows of eight bytes trade halves, then quarters, then single bytes.
+void transpose_bytes(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
+  uint64_t rows[8];
+  for (int i = 0; i < 8; ++i) std::memcpy(&rows[i], from + i * from_stride, 8);
+  const auto trade = [&](int distance, uint64_t mask) {
+    for (int i = 0; i < 8; ++i) {
+      if ((i & distance) != 0) continue;
+      const uint64_t change = (rows[i] >> 8 * distance ^ rows[i + distance]) & mask;
+      rows[i] ^= change << 8 * distance;
+      rows[i + distance] ^= change;
+    }
+  };
+  trade(4, 0x00000000ffffffff);
+  trade(2, 0x0000ffff0000ffff);
+  trade(1, 0x00ff00ff00ff00ff);
+  for (int i = 0; i < 8; ++i) std::memcpy(to + i * to_stride, &rows[i], 8);
+}
+
 template <class T>
 void copy_block(const StridedLoop::Block& block) {
   constexpr auto kSize = static_cast<int64_t>(sizeof(T));
-  const StridedLoop::Cursor in = block.in[0];
-  const StridedLoop::Cursor out = block.out;
-  const int64_t columns = block.columns;
-  if (kSize == 4 && out.column_stride == 1 && in.row_stride == 1 && in.column_stride > 1) {
-    return kernels().transpose(in.data, in.column_stride, out.data, out.row_stride, block.rows, columns);
+  StridedLoop::Cursor in = block.in[0];
+  StridedLoop::Cursor out = block.out;
+  int64_t rows = block.rows;
+  int64_t columns = block.columns;
+  const bool transposes = out.column_stride == 1 && in.row_stride == 1 && in.column_stride > 1;
+  if (kSize == 4 && transposes)
+    return kernels().transpose(in.data, in.column_stride, out.data, out.row_stride, rows, columns);
+  if (kSize == 1 && transposes && rows >= 8 && columns >= 8) {
+    // The last tiles overlap their neighbours.
+    for (int64_t r = 0; r < rows; r += 8) {
+      for (int64_t c = 0, row = std::min(r, rows - 8); c < columns; c += 8) {
+        const int64_t column = std::min(c, columns - 8);
+        transpose_bytes(in.data + column * in.column_stride + row, in.column_stride,
+                        out.data + row * out.row_stride + column, out.row_stride);
+      }
+    }
+    return;
   }
-  for (int64_t row = 0; row < block.rows; ++row) {
+  // A few columns are better copied one after another than with a call for each row.
+  if (columns <= 4 && rows > 16) {
+    std::swap(rows, columns);
+    std::swap(in.row_stride, in.column_stride);
+    std::swap(out.row_stride, out.column_stride);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
     const std::byte* from = in.data + row * in.row_stride * kSize;
     T* to = reinterpret_cast<T*>(out.data) + row * out.row_stride;
     if (out.column_stride == 1 && in.column_stride == 1) {
@@ -29,6 +65,7 @@ void copy_block(const StridedLoop::Block& block) {
       std::memcpy(&value, from, kSize);
       std::fill_n(to, columns, value);
     } else {
+#pragma GCC unroll 4
       for (int64_t i = 0; i < columns; ++i)
         std::memcpy(to + i * out.column_stride, from + i * in.column_stride * kSize, kSize);
     }

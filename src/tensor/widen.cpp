@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "tensor/common_types.h"
 #include "tensor/small_numbers.h"
 
 namespace ortolan::engine {
@@ -14,9 +15,10 @@ template <class To, class From>
 To convert(From x) {
   if constexpr (std::is_class_v<From>) {
     return convert<To>(x.value());
+  } else if constexpr (std::is_same_v<To, Truth>) {
+    return To::from(x);
   } else if constexpr (std::is_class_v<To>) {
-    using Argument = std::conditional_t<std::is_same_v<To, Truth>, double, decltype(To().value() + int64_t{})>;
-    return To::from(convert<Argument>(x));
+    return To::from(convert<decltype(To().value() + int64_t{})>(x));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     // Out of range, C++ leaves the result undefined. This is what x86 gives.
     if (std::is_same_v<To, uint64_t> && x >= 0x1p63 && x < 0x1p64) return static_cast<To>(x);
@@ -59,7 +61,29 @@ void with_storage_type(ElementType type, const F& function) {
   }
 }
 
+template <class T>
+constexpr bool kIsCommon = std::is_floating_point_v<T> || std::is_same_v<T, int32_t> || std::is_same_v<T, int64_t> ||
+                           std::is_same_v<T, uint8_t> || std::is_same_v<T, Truth>;
+
+template <class From, class To>
+void convert_run(const std::byte* from, int64_t count, std::byte* to) {
+  for (int64_t i = 0; i < count; ++i)
+    reinterpret_cast<To*>(to)[i] = convert<To>(reinterpret_cast<const From*>(from)[i]);
+}
+
 }  // namespace
+
+DirectConversion direct_conversion(ElementType from, ElementType to) {
+  DirectConversion found = nullptr;
+  with_storage_type(from, [&]<class From>(From) {
+    if constexpr (kIsCommon<From>) {
+      with_storage_type(to, [&]<class To>(To) {
+        if constexpr (kIsCommon<To>) found = convert_run<From, To>;
+      });
+    }
+  });
+  return found;
+}
 
 template <class Wide>
 void widen(ElementType type, const std::byte* from, int64_t stride, int64_t count, Wide* to) {
@@ -71,6 +95,8 @@ void widen(ElementType type, const std::byte* from, int64_t stride, int64_t coun
     };
     if (stride == 0 && count > 0) {
       std::fill_n(to, count, at(0));
+    } else if (Wide* out = to; stride == 1) {
+      for (int64_t i = 0, n = count; i < n; ++i) out[i] = at(i);
     } else {
       for (int64_t i = 0, n = count, step = stride; i < n; ++i) to[i] = at(i * step);
     }

@@ -1,4 +1,5 @@
 #include "kernels/simd/math.h"
+#include "kernels/simd/trigonometry.h"
 
 namespace ortolan::engine::ORTOLAN_TARGET {
 namespace {
@@ -78,6 +79,17 @@ void execute(const Instruction& instruction, const Block& block) {
     case Opcode::Exp: ORTOLAN_MAP((auto x), exp(x));
     case Opcode::Log: ORTOLAN_MAP((auto x), log(x));
     case Opcode::Erf: ORTOLAN_MAP((auto x), erf(x));
+    case Opcode::Sin: ORTOLAN_MAP((V x), sin(x));
+    case Opcode::Cos: ORTOLAN_MAP((V x), cos(x));
+    case Opcode::Tan: ORTOLAN_MAP((V x), tan(x));
+    case Opcode::Asin: ORTOLAN_MAP((V x), asin(x));
+    case Opcode::Acos: ORTOLAN_MAP((V x), acos(x));
+    case Opcode::Atan: ORTOLAN_MAP((V x), atan(x));
+    case Opcode::Sinh: ORTOLAN_MAP((V x), sinh(x));
+    case Opcode::Cosh: ORTOLAN_MAP((V x), cosh(x));
+    case Opcode::Asinh: ORTOLAN_MAP((V x), asinh(x));
+    case Opcode::Acosh: ORTOLAN_MAP((V x), acosh(x));
+    case Opcode::Atanh: ORTOLAN_MAP((V x), atanh(x));
     case Opcode::Tanh: ORTOLAN_MAP((auto x), tanh(x));
     case Opcode::Sigmoid: ORTOLAN_MAP((auto x), sigmoid(x));
     case Opcode::Softplus: ORTOLAN_MAP((auto x), softplus(x));

@@ -80,6 +80,13 @@ void transpose(const void* source, int64_t source_stride, void* out, int64_t out
       hn::StoreInterleaved3(plane(0), plane(1), plane(2), kF, to + 3 * row);
     });
   }
+  if (rows == 3 && source_stride == 3 && columns >= kLanes && reinterpret_cast<uintptr_t>(from) % kSize == 0) {
+    return for_each_vector(columns, [&](int64_t column) {
+      V planes[3];
+      hn::LoadInterleaved3(kF, static_cast<const float*>(source) + 3 * column, planes[0], planes[1], planes[2]);
+      ORTOLAN_UNROLL for (int row = 0; row < 3; ++row) store(planes[row], to + row * out_stride + column);
+    });
+  }
   if (rows < 4 || columns < 4) return gather(from, 1, source_stride, to, out_stride, rows, columns);
   if (columns < kLanes)
     return transpose_blocks(hn::FixedTag<float, 4>(), from, source_stride * kSize, to, out_stride, rows, columns);

@@ -4,9 +4,10 @@
 
 #include "kernels/dispatch.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/elementwise/wide_loop.h"
+#include "ops/elementwise/runs.h"
 #include "ops/registry.h"
 #include "ops/text/strings.h"
+#include "tensor/common_types.h"
 #include "tensor/copy.h"
 
 // The element-wise operators that convert or choose instead of computing.
@@ -61,9 +62,9 @@ class Cast final : public Broadcasting {
     if (storage && (from == ElementType::Float || to_ == ElementType::Float) &&
         same_layout(node.out().shape, node.in(0).strides, node.out().strides))
       return convert_floats(*storage, node);
-    if (kIndexTypes.contains(from) && kIndexTypes.contains(to_) && from != to_ &&
-        same_layout(node.out().shape, node.in(0).strides, node.out().strides))
-      return to_ == ElementType::Int64 ? convert<int32_t, int64_t>(node) : convert<int64_t, int32_t>(node);
+    if (const DirectConversion convert = direct_conversion(from, to_))
+      return map_runs(node, 0.7,
+                      [&](const std::byte* const* in, int64_t count, std::byte* out) { convert(in[0], count, out); });
     if (kSmallFloats.contains(to_)) {
       return map_widened<double>(node, [&](const double* in, const double* /*same*/, int64_t count, double* out) {
         std::transform(in, in + count, out, [&](double x) { return conversion_.prepare(x, to_); });
@@ -78,13 +79,6 @@ class Cast final : public Broadcasting {
   const bool is_implicit;
 
  private:
-  template <class From, class To>
-  static void convert(Execution& node) {
-    node.team.for_ranges(node.out().count(), 1, [&](Range part, int) {
-      std::copy_n(node.in(0).as<From>() + part.begin, part.size(), node.out().as<To>() + part.begin);
-    });
-  }
-
   void convert_floats(Storage storage, Execution& node) const {
     constexpr int64_t kRun = 1024;
     const Tensor& x = node.in(0);
@@ -172,32 +166,20 @@ class Where final : public Broadcasting {
 
   void run(Execution& node) const override {
     with_element_size(element_size(node.out().type), [&]<class T>(T) {
-      StridedLoop(node.out(), node.inputs).run(node.team, 1.5, [](const StridedLoop::Block& block) {
-        choose<T>(block);
+      map_runs(node, 0.7, [](const std::byte* const* in, int64_t count, std::byte* out) {
+        const std::byte* condition = in[0];
+        const auto* yes = reinterpret_cast<const T*>(in[1]);
+        const auto* no = reinterpret_cast<const T*>(in[2]);
+        for (int64_t i = 0; i < count; ++i) {
+          const T a = yes[i];
+          const T b = no[i];
+          reinterpret_cast<T*>(out)[i] = condition[i] != std::byte{0} ? a : b;
+        }
       });
     });
   }
 
  private:
-  template <class T>
-  static void choose(const StridedLoop::Block& block) {
-    const int64_t steps[] = {block.in[0].column_stride, block.in[1].column_stride, block.in[2].column_stride};
-    for (int64_t row = 0; row < block.rows; ++row) {
-      const auto start = [row](const StridedLoop::Cursor& c) {
-        return reinterpret_cast<T*>(c.data) + row * c.row_stride;
-      };
-      const std::byte* condition = block.in[0].data + row * block.in[0].row_stride;
-      const T* yes = start(block.in[1]);
-      const T* no = start(block.in[2]);
-      T* out = start(block.out);
-      for (int64_t i = 0, count = block.columns; i < count; ++i) {
-        const T a = yes[i * steps[1]];
-        const T b = no[i * steps[2]];
-        out[i] = condition[i * steps[0]] != std::byte{0} ? a : b;
-      }
-    }
-  }
-
   Dim element(const Dims& arguments, Inference& /*node*/) const override {
     return !arguments[0].is_constant() ? Dim::unknown() : arguments[arguments[0] != 0 ? 1 : 2];
   }

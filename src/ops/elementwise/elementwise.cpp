@@ -5,10 +5,11 @@
 
 #include "kernels/kernels.h"
 #include "ops/elementwise/fused.h"
-#include "ops/elementwise/wide_loop.h"
+#include "ops/elementwise/runs.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
 #include "ops/text/strings.h"
+#include "tensor/strided_loop.h"
 
 namespace ortolan::engine {
 namespace {
@@ -76,6 +77,13 @@ void Elementwise::run(Execution& node) const {
   if (function.opcode && node.in(0).type == ElementType::Float) {
     const Instruction instruction = instruction_for(*this);
     return run_vector_program({&instruction, 1}, node);
+  }
+  if (const Function::DirectLoop loop = function.direct_loop(node.in(0).type);
+      loop && node.in(0).type == node.inputs.back()->type) {
+    return map_runs(node, function.name == "Pow" ? 30 : 0.7,
+                    [&, last = node.inputs.size() - 1](const std::byte* const* in, int64_t count, std::byte* out) {
+                      loop(in[0], in[last], count, parameters, out);
+                    });
   }
   const ElementType last = function.has_integer_loops() ? node.inputs.back()->type : ElementType::Double;
   with_wide_type(kFloats.contains(last) ? last : node.in(0).type, [&]<class Wide>(Wide) {

@@ -6,6 +6,8 @@
 #include <limits>
 #include <numbers>
 
+#include "kernels/kernels.h"
+
 namespace ortolan::engine {
 namespace {
 
@@ -18,6 +20,29 @@ void loop(const Wide* a, const Wide* b, int64_t count, Parameters parameters, Wi
       out[i] = static_cast<Wide>(F()(a[i], b[i]));
     } else {
       out[i] = static_cast<Wide>(F()(a[i], parameters.p, parameters.q));
+    }
+  }
+}
+
+// A bool is stored as any byte.
+template <class F, class T, bool kIsPredicate>
+void direct_loop(const std::byte* a, const std::byte* b, int64_t count, Parameters parameters, std::byte* out) {
+  using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+  using Result = std::conditional_t<kIsPredicate, bool, T>;
+  // Comparing needs no more bits. For the rest, the compiler finds those that it can drop.
+  using Wide =
+      std::conditional_t<kIsPredicate, Stored, std::conditional_t<std::is_floating_point_v<T>, double, int64_t>>;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto at = [i](const std::byte* x) {
+      return static_cast<Wide>(static_cast<T>(reinterpret_cast<const Stored*>(x)[i]));
+    };
+    Result& result = reinterpret_cast<Result*>(out)[i];
+    if constexpr (std::is_invocable_v<F, Wide>) {
+      result = static_cast<Result>(F()(at(a)));
+    } else if constexpr (std::is_invocable_v<F, Wide, Wide>) {
+      result = static_cast<Result>(F()(at(a), at(b)));
+    } else {
+      result = static_cast<Result>(F()(at(a), parameters.p, parameters.q));
     }
   }
 }
@@ -35,19 +60,31 @@ constexpr Function on_floats(std::string_view name, std::optional<Opcode> opcode
   return {name, kIsBinary ? 2 : 1, kFloats, is_predicate, opcode, {loop<F, double>, nullptr, nullptr}, nullptr};
 }
 
-template <class F>
+// For a function that takes less time than widening its operand.
+template <bool kIsPredicate = false, class F>
+constexpr Function cheap_on_floats(std::string_view name, F function) {
+  Function result = on_floats(name, std::nullopt, function);
+  result.direct_loops = {direct_loop<F, float, kIsPredicate>, direct_loop<F, double, kIsPredicate>};
+  return result;
+}
+
+template <bool kIsPredicate = false, class F>
 constexpr Function on_numbers(std::string_view name, std::optional<Opcode> opcode, F function,
                               Symbolic symbolic = nullptr) {
   Function result = on_floats(name, opcode, function);
   result.types = kNumbers;
   result.loops = {loop<F, double>, loop<F, int64_t>, loop<F, uint64_t>};
   result.symbolic = symbolic;
+  result.direct_loops = {direct_loop<F, float, kIsPredicate>, direct_loop<F, double, kIsPredicate>,
+                         direct_loop<F, int32_t, kIsPredicate>, direct_loop<F, int64_t, kIsPredicate>,
+                         direct_loop<F, uint8_t, kIsPredicate>};
   return result;
 }
 
 template <class F>
 constexpr Function predicate(std::string_view name, TypeSet types, F function, Symbolic symbolic = nullptr) {
-  Function result = on_numbers(name, std::nullopt, function, symbolic);
+  Function result = on_numbers<true>(name, std::nullopt, function, symbolic);
+  result.direct_loops.back() = direct_loop<F, bool, true>;
   result.types = types;
   result.is_predicate = true;
   return result;
@@ -56,7 +93,15 @@ constexpr Function predicate(std::string_view name, TypeSet types, F function, S
 template <class F>
 constexpr Function on_integers(std::string_view name, F /*function*/) {
   const int arity = std::is_invocable_v<F, int64_t> ? 1 : 2;
-  return {name, arity, kIntegers, false, std::nullopt, {nullptr, loop<F, int64_t>, loop<F, uint64_t>}, nullptr};
+  return {name,
+          arity,
+          kIntegers,
+          false,
+          std::nullopt,
+          {nullptr, loop<F, int64_t>, loop<F, uint64_t>},
+          nullptr,
+          {nullptr, nullptr, direct_loop<F, int32_t, false>, direct_loop<F, int64_t, false>,
+           direct_loop<F, uint8_t, false>}};
 }
 
 constexpr Function also_on(TypeSet types, Function function) {
@@ -177,7 +222,11 @@ constexpr Function kFunctions[] = {
     on_numbers("PRelu", Opcode::PRelu,
                []<class T>(T x, T slope) { return std::less<T>()(x, 0) ? kTimes(x, slope) : x; }),
     on_numbers("Neg", Opcode::Neg, kNegate, ORTOLAN_ON_DIMS(a * -1)),
-    on_numbers("Abs", Opcode::Abs, []<class T>(T x) { return std::signbit(x) ? kNegate(x) : x; }),
+    on_numbers("Abs", Opcode::Abs,
+               []<class T>(T x) {
+                 if constexpr (kIsFloat<T>) return std::abs(x);
+                 return std::less<T>()(x, 0) ? kNegate(x) : x;
+               }),
     on_numbers("Sign", kNoKernel,
                []<class T>(T x) { return x > 0                  ? 1
                                          : std::less<T>()(x, 0) ? static_cast<T>(-1)
@@ -192,17 +241,17 @@ constexpr Function kFunctions[] = {
     on_floats("Log", Opcode::Log, [](double x) { return std::log(x); }),
     also_on(kIntegers, on_floats("Erf", Opcode::Erf, [](double x) { return std::erf(x); })),
     on_floats("Tanh", Opcode::Tanh, [](double x) { return std::tanh(x); }),
-    on_floats("Sin", kNoKernel, [](double x) { return std::sin(x); }),
-    on_floats("Cos", kNoKernel, [](double x) { return std::cos(x); }),
-    on_floats("Tan", kNoKernel, [](double x) { return std::tan(x); }),
-    on_floats("Asin", kNoKernel, [](double x) { return std::asin(x); }),
-    on_floats("Acos", kNoKernel, [](double x) { return std::acos(x); }),
-    on_floats("Atan", kNoKernel, [](double x) { return std::atan(x); }),
-    on_floats("Sinh", kNoKernel, [](double x) { return std::sinh(x); }),
-    on_floats("Cosh", kNoKernel, [](double x) { return std::cosh(x); }),
-    on_floats("Asinh", kNoKernel, [](double x) { return std::asinh(x); }),
-    on_floats("Acosh", kNoKernel, [](double x) { return std::acosh(x); }),
-    on_floats("Atanh", kNoKernel, [](double x) { return std::atanh(x); }),
+    on_floats("Sin", Opcode::Sin, [](double x) { return std::sin(x); }),
+    on_floats("Cos", Opcode::Cos, [](double x) { return std::cos(x); }),
+    on_floats("Tan", Opcode::Tan, [](double x) { return std::tan(x); }),
+    on_floats("Asin", Opcode::Asin, [](double x) { return std::asin(x); }),
+    on_floats("Acos", Opcode::Acos, [](double x) { return std::acos(x); }),
+    on_floats("Atan", Opcode::Atan, [](double x) { return std::atan(x); }),
+    on_floats("Sinh", Opcode::Sinh, [](double x) { return std::sinh(x); }),
+    on_floats("Cosh", Opcode::Cosh, [](double x) { return std::cosh(x); }),
+    on_floats("Asinh", Opcode::Asinh, [](double x) { return std::asinh(x); }),
+    on_floats("Acosh", Opcode::Acosh, [](double x) { return std::acosh(x); }),
+    on_floats("Atanh", Opcode::Atanh, [](double x) { return std::atanh(x); }),
     on_floats("Expm1", kNoKernel, [](double x) { return std::expm1(x); }),
     on_floats("Log1p", kNoKernel, [](double x) { return std::log1p(x); }),
     on_floats("LogAddExp", kNoKernel, [](double a, double b) { return log_add_exp(a, b); }),
@@ -210,11 +259,11 @@ constexpr Function kFunctions[] = {
     on_floats("ScaledTanh", kNoKernel, [](double x, double p, double q) { return p * std::tanh(q * x); }),
     on_floats("Softsign", kNoKernel, [](double x) { return x / (1 + std::abs(x)); }),
     on_floats("Probit", kNoKernel, [](double p) { return probit(p); }),
-    on_floats("ThresholdedRelu", kNoKernel, [](double x, double p, double /*q*/) { return x > p ? x : 0; }),
-    also_on(kIntegers, on_floats("Shrink", kNoKernel,
-                                 [](double x, double p, double q) { return x < -p  ? x + q
-                                                                           : x > p ? x - q
-                                                                                   : 0; })),
+    cheap_on_floats("ThresholdedRelu", [](double x, double p, double /*q*/) { return x > p ? x : 0; }),
+    also_on(kIntegers,
+            cheap_on_floats("Shrink", [](double x, double p, double q) { return x < -p  ? x + q
+                                                                                : x > p ? x - q
+                                                                                        : 0; })),
     on_integers("BitwiseAnd", std::bit_and<>()),
     on_integers("BitwiseOr", std::bit_or<>()),
     on_integers("BitwiseXor", std::bit_xor<>()),
@@ -232,11 +281,13 @@ constexpr Function kFunctions[] = {
     on_floats("Elu", Opcode::Elu, [](double x, double p, double q) { return x < 0 ? p * std::expm1(q * x) : x; }),
     on_floats("HardSigmoid", Opcode::HardSigmoid, [](double x, double p, double q) { return hard_sigmoid(x, p, q); }),
     on_floats("HardSwish", Opcode::HardSwish, [](double x, double p, double q) { return x * hard_sigmoid(x, p, q); }),
-    also_on(kSmallFloats, on_floats("IsNaN", kNoKernel, [](double x) { return std::isnan(x); })),
+    also_on(kSmallFloats, cheap_on_floats<true>("IsNaN", [](auto x) { return std::isnan(x); })),
     // `p` and `q` say whether the negative and the positive one count.
-    also_on(kSmallFloats,
-            on_floats("IsInf", kNoKernel,
-                      [](double x, double p, double q) { return std::isinf(x) && (x < 0 ? p : q) != 0; })),
+    also_on(kSmallFloats, cheap_on_floats<true>("IsInf",
+                                                [](auto x, float p, float q) {
+                                                  return x == (p != 0 ? -kInfinity : NAN) ||
+                                                         x == (q != 0 ? kInfinity : NAN);
+                                                })),
     predicate("Equal", kNumbers | kBool, std::equal_to<>(),
               ORTOLAN_ON_DIMS(a == b         ? 1
                               : differ(a, b) ? 0
@@ -245,7 +296,7 @@ constexpr Function kFunctions[] = {
     predicate("Greater", kNumbers, std::greater<>(), ORTOLAN_ON_DIMS(less(b, a))),
     predicate("LessOrEqual", kNumbers, std::less_equal<>(), ORTOLAN_ON_DIMS(1 - less(b, a))),
     predicate("GreaterOrEqual", kNumbers, std::greater_equal<>(), ORTOLAN_ON_DIMS(1 - less(a, b))),
-    predicate("And", kBool, [](auto a, auto b) { return a * b; }),
+    predicate("And", kBool, [](auto a, auto b) { return std::min(a, b); }),
     predicate("Or", kBool, [](auto a, auto b) { return std::max(a, b); }),
     predicate("Xor", kBool, std::not_equal_to<>()),
     predicate("Not", kBool, [](auto x) { return x == 0; }),

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 #include <tuple>
 
 #include "graph/assumptions.h"
 #include "kernels/vector_program.h"
-#include "tensor/element_type.h"
+#include "tensor/common_types.h"
 
 namespace ortolan::engine {
 
@@ -19,6 +20,8 @@ struct Parameters {
 struct Function {
   template <class Wide>
   using Loop = void (*)(const Wide* a, const Wide* b, int64_t count, Parameters, Wide* out);
+  // The same on elements as they are stored.
+  using DirectLoop = void (*)(const std::byte* a, const std::byte* b, int64_t count, Parameters, std::byte* out);
 
   std::string_view name;
   int arity;
@@ -29,6 +32,13 @@ struct Function {
   std::tuple<Loop<double>, Loop<int64_t>, Loop<uint64_t>> loops;
   // On dimensions, where the function has a meaning there.
   Dim (*symbolic)(const Dim& a, const Dim& b, Assumptions&);
+  // For each of kCommonTypes. Null where widening costs little beside the function.
+  std::array<DirectLoop, kCommonTypes.size()> direct_loops = {};
+
+  DirectLoop direct_loop(ElementType type) const {
+    const auto* found = std::ranges::find(kCommonTypes, type);
+    return found == kCommonTypes.end() ? nullptr : direct_loops[found - kCommonTypes.begin()];
+  }
 
   bool has_integer_loops() const { return std::get<Loop<int64_t>>(loops) != nullptr; }
 };

@@ -77,6 +77,28 @@ struct RowProduct {
   }
 };
 
+// A vector and a matrix that is read only once, so that packing it would take longer than the product.
+bool multiply_vector(Execution& node) {
+  const Tensor& a = node.in(0);
+  const Tensor& b = node.in(1);
+  if (b.rank() > 2 || b.count() == 0 || !b.is_dense() || !a.is_dense()) return false;
+  const int64_t depth = b.shape[0];
+  const int64_t columns = b.count() / depth;
+  const int64_t count = node.out().count();
+  if (columns > 1 && count > columns) return false;
+  constexpr int64_t kPiece = 64;
+  node.team.for_ranges(ceil_div(count, kPiece), depth * kPiece / 3, [&](Range pieces, int) {
+    const FloatMode mode(FloatMode::kFlush);
+    const Range part = {pieces.begin * kPiece, std::min(pieces.end * kPiece, count)};
+    float* out = node.out().as<float>() + part.begin;
+    if (columns == 1)
+      kernels().dot_rows(b.as<float>(), a.as<float>() + part.begin * depth, depth, part.size(), depth, out);
+    if (columns > 1) kernels().weigh_rows(a.as<float>(), b.as<float>() + part.begin, columns, depth, part.size(), out);
+  });
+  node.operations = 2.0 * static_cast<double>(depth * count);
+  return true;
+}
+
 }  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b, Assumptions& assumptions) {
@@ -127,6 +149,7 @@ void MatMul::run(Execution& node) const {
   const Tensor& b = node.in(1);
   if (b.packed && b.rank() == 2 && node.out().count() == b.shape[1])
     return RowProduct{b.shape[0], b.shape[1]}.run(*this, node);
+  if (!b.packed && !has_epilogue() && multiply_vector(node)) return;
   const RightOperand right(b.shape);
   const float* packed = b.packed ? b.as<float>() : right.pack_now(b, node);
 

@@ -36,7 +36,7 @@ class WideMatMul final : public Operator {
     const int64_t blocks = ceil_div(s.rows, kBlockRows);
     const PerMember<Wide> lefts =
         node.scratch.take_for_each<Wide>(node.team.size(), std::min(round_up(s.rows, kTile), kBlockRows) * s.depth);
-    const PerMember<Wide> panels = node.scratch.take_for_each<Wide>(node.team.size(), kTile * s.depth);
+    const PerMember<Wide> panels = node.scratch.take_for_each<Wide>(node.team.size(), (kTile + 1) * s.depth);
     node.team.for_ranges(
         s.count * blocks, std::min(s.rows, kBlockRows) * s.columns * s.depth, [&](Range range, int member) {
           for (int64_t i = range.begin; i < range.end; ++i) {
@@ -49,9 +49,11 @@ class WideMatMul final : public Operator {
             std::byte* c = node.out().data + (i / blocks * s.rows + first) * s.columns * size;
             for (int64_t column = 0; column < s.columns; column += kTile) {
               const int64_t width = std::min(kTile, s.columns - column);
-              for (int64_t j = 0; j < kTile; ++j)
-                widen(type, b + (column + std::min(j, width - 1)) * size, s.columns, s.depth,
-                      panels[member] + j * s.depth);
+              Wide* strip = panels[member] + kTile * s.depth;
+              for (int64_t j = 0; j < kTile; ++j) {
+                widen(type, b + (column + std::min(j, width - 1)) * size, s.columns, s.depth, strip);
+                for (int64_t k = 0; k < s.depth; ++k) panels[member][k * kTile + j] = strip[k];
+              }
               for (int64_t row = 0; row < rows; row += kTile) {
                 Wide sums[kTile][kTile] = {};
                 add_tile(lefts[member] + row * s.depth, panels[member], s.depth, sums);
@@ -68,7 +70,7 @@ class WideMatMul final : public Operator {
     for (int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 16
       for (int64_t i = 0; i < kTile * kTile; ++i)
-        sums[i / kTile][i % kTile] += a[i / kTile * depth + k] * b[i % kTile * depth + k];
+        sums[i / kTile][i % kTile] += a[i / kTile * depth + k] * b[k * kTile + i % kTile];
     }
   }
 };

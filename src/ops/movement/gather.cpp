@@ -84,10 +84,12 @@ class GatherElements final : public Indexing {
     const Tensor& x = node.in(0);
     const Tensor& indices = node.in(1);
     const size_t axis = checked_axis(axis_, x.rank());
-    Strides others = x.strides;
-    others[axis] = 0;
-    gather_runs(node, 1, [&](int64_t i) {
-      return offset_of(i, indices.shape, others, x.rank()) + index_at(indices, i, x.shape[axis]) * x.strides[axis];
+    with_element_size(element_size(x.type), [&]<class T>(T) {
+      node.team.for_ranges(indices.count() / indices.shape.back(), 20 + 3 * indices.shape.back(), [&](Range rows, int) {
+        for_element_indices(
+            x, indices, axis, rows,
+            [from = x.as<T>(), to = node.out().as<T>()](int64_t i, int64_t offset) { to[i] = from[offset]; });
+      });
     });
   }
 

@@ -45,7 +45,7 @@ struct AxisMap {
   double roi_end = 1;
 };
 
-// For each output place, `taps` source places and weights. A first source of -1 marks a place outside the region.
+// For each output place, `taps` source places and weights. Sources of -1 mark a place outside the region.
 struct Table {
   int64_t taps;
   int64_t* sources;
@@ -101,7 +101,7 @@ Table make_table(const AxisMap& map, const Settings& settings, Scratch& scratch)
     double* weights = table.weights + place * taps;
     const double x = source_coordinate(map, place, settings.coordinates);
     if (settings.coordinates == Coordinates::CropAndResize && !(x >= 0 && x <= last)) {
-      sources[0] = -1;
+      std::fill_n(sources, taps, -1);
       continue;
     }
     const double first =
@@ -128,12 +128,41 @@ struct AxisPass {
 
   template <class T>
   void run(const T* from, T* to, T fill, Team& team) const {
+    if (inner == 1 && outer > 1 &&
+        std::all_of(table.sources, table.sources + out * table.taps, [](int64_t source) { return source >= 0; })) {
+      if (table.taps == 1) return run_on_lines<1>(from, to, team);
+      if constexpr (std::is_floating_point_v<T>) {
+        if (table.taps == 2) return run_on_lines<2>(from, to, team);
+        if (table.taps == 4) return run_on_lines<4>(from, to, team);
+      }
+    }
     team.for_ranges(outer * out, 5 + table.taps * (1 + inner / 8), [&](Range places, int) {
       int64_t place = places.begin % out;
       const T* line = from + places.begin / out * in * inner;
       for (int64_t i = places.begin; i < places.end; ++i) {
         one_place(line, place, to + i * inner, fill);
         if (++place == out) place = 0, line += in * inner;
+      }
+    });
+  }
+
+  template <int kTaps, class T>
+  void run_on_lines(const T* from, T* to, Team& team) const {
+    team.for_ranges(outer, 2 * kTaps * out, [=, *this](Range lines, int) {
+      for (int64_t line = lines.begin; line < lines.end; ++line) {
+        const T* x = from + line * in;
+        T* y = to + line * out;
+        for (int64_t place = 0, count = out; place < count; ++place) {
+          if constexpr (kTaps == 1) {
+            y[place] = x[table.sources[place]];
+          } else {
+            T sum = 0;
+#pragma GCC unroll 4
+            for (int tap = 0; tap < kTaps; ++tap)
+              sum += static_cast<T>(table.weights[place * kTaps + tap]) * x[table.sources[place * kTaps + tap]];
+            y[place] = sum;
+          }
+        }
       }
     });
   }

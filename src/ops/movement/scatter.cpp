@@ -34,20 +34,28 @@ class Scattering : public Indexing {
   }
 
  protected:
-  // Run i of the updates, of `length` elements, goes to the element target(i).
-  template <class Target>
-  void scatter_runs(Execution& node, int64_t length, const Target& target) const {
+  // `walk(put)` calls put(i, target) for each run i of the updates, of `length` elements, with the element that it goes
+  // to.
+  template <class Walk>
+  void scatter_runs(Execution& node, int64_t length, const Walk& walk) const {
     const Tensor& y = node.out();
     if (y.data != node.in(0).data) copy(node.in(0), y, node.team);
     const int64_t size = element_size(y.type);
-    const int64_t runs = node.in(2).count() / length;
+    if (node.in(2).count() == 0) return;
+    if (reduction_ && reduction_->name == "Add" && y.type == ElementType::Float && length == 1)
+      return walk(
+          [from = node.in(2).as<float>(), to = y.as<float>()](int64_t i, int64_t target) { to[target] += from[i]; });
     if (reduction_) {
-      for (int64_t i = 0; i < runs; ++i)
-        merge(y.type, y.data + target(i) * size, node.in(2).data + i * length * size, length);
-      return;
+      return walk([&, loop = reduction_->direct_loop(y.type)](int64_t i, int64_t target) {
+        std::byte* to = y.data + target * size;
+        const std::byte* from = node.in(2).data + i * length * size;
+        loop ? loop(to, from, length, {}, to) : merge(y.type, to, from, length);
+      });
     }
     with_element_size(size, [&]<class T>(T) {
-      for (int64_t i = 0; i < runs; ++i) std::copy_n(node.in(2).as<T>() + i * length, length, y.as<T>() + target(i));
+      walk([from = node.in(2).as<T>(), to = y.as<T>(), length](int64_t i, int64_t target) {
+        length == 1 ? void(to[target] = from[i]) : void(std::copy_n(from + i * length, length, to + target));
+      });
     });
   }
 
@@ -96,10 +104,12 @@ class ScatterND final : public Scattering {
     const Shape& shape = node.out().shape;
     const int64_t depth = node.in(1).shape.back();
     const int64_t length = element_count(shape, depth);
-    scatter_runs(node, length, [&](int64_t i) {
-      int64_t run = 0;
-      for (int64_t k = 0; k < depth; ++k) run = run * shape[k] + index_at(node.in(1), i * depth + k, shape[k]);
-      return run * length;
+    scatter_runs(node, length, [&](const auto& put) {
+      for (int64_t i = 0, runs = node.in(2).count() / length; i < runs; ++i) {
+        int64_t run = 0;
+        for (int64_t k = 0; k < depth; ++k) run = run * shape[k] + index_at(node.in(1), i * depth + k, shape[k]);
+        put(i, run * length);
+      }
     });
   }
 };
@@ -119,10 +129,8 @@ class ScatterElements final : public Scattering {
     const Tensor& y = node.out();
     const Tensor& indices = node.in(1);
     const size_t axis = checked_axis(axis_, y.rank());
-    Strides others = y.strides;
-    others[axis] = 0;
-    scatter_runs(node, 1, [&](int64_t i) {
-      return offset_of(i, indices.shape, others, y.rank()) + index_at(indices, i, y.shape[axis]) * y.strides[axis];
+    scatter_runs(node, 1, [&](const auto& put) {
+      for_element_indices(y, indices, axis, {0, indices.count() / indices.shape.back()}, put);
     });
   }
 

@@ -1,8 +1,12 @@
+#include "ops/reduction/along_axis.h"
+
 #include <cmath>
 #include <numeric>
 
+#include "kernels/dispatch.h"
 #include "ops/elementwise/functions.h"
 #include "ops/registry.h"
+#include "tensor/copy.h"
 #include "tensor/widen.h"
 
 // Operators that walk along one axis in order, for any numeric type.
@@ -36,6 +40,32 @@ void store_line(std::span<const Wide> values, const Tensor& y, size_t axis, int6
   for (int64_t i = 0; i < length; i += run) narrow(&values[i], run, y.type, to + i * inner * size);
 }
 
+// Neighbouring lines of a dense input, which are walked together because each step of theirs is contiguous.
+struct Band {
+  int64_t first_line;
+  int64_t columns;
+  int64_t start;
+  int64_t stride;
+
+  int64_t offset(int64_t step) const { return start + step * stride; }
+};
+
+constexpr int64_t kFewestColumns = 8;
+constexpr int64_t kMostColumns = 512;
+
+void for_bands(Execution& node, size_t axis, FunctionRef<void(const Band&)> work) {
+  const Shape& shape = node.in(0).shape;
+  const int64_t inner = element_count(shape, axis + 1);
+  const int64_t bands = ceil_div(inner, kMostColumns);
+  node.team.for_ranges(
+      element_count(shape, 0, axis) * bands, shape[axis] * (20 + inner / bands), [&](Range range, int) {
+        for (int64_t i = range.begin; i < range.end; ++i) {
+          const Range part = part_of(inner, bands, i % bands);
+          work({i / bands * inner + part.begin, part.size(), i / bands * shape[axis] * inner + part.begin, inner});
+        }
+      });
+}
+
 // Running sums, products or logarithms of sums. The second input is the axis.
 class Cumulative final : public Operator {
  public:
@@ -59,22 +89,54 @@ class Cumulative final : public Operator {
   void run(Execution& node) const override {
     const size_t axis = checked_axis(node.integer(1), node.out().rank());
     with_wide_type(node.out().type, [&]<class Wide>(Wide) {
-      const auto merge = std::get<Function::Loop<Wide>>(function_.loops);
-      for_lines<Wide>(node, axis, [&](int64_t line, std::span<Wide> values, int) {
-        if (is_reversed_) std::ranges::reverse(values);
-        // The loop goes in order, so each result is there in time to be the next operand.
-        merge(values.data(), values.data() + 1, std::ssize(values) - 1, {}, values.data() + 1);
-        if (is_exclusive_) {
-          std::shift_right(values.begin(), values.end(), 1);
-          values[0] = function_.name == "Mul" ? 1 : 0;
-        }
-        if (is_reversed_) std::ranges::reverse(values);
-        store_line<Wide>(values, node.out(), axis, line);
-      });
+      element_count(node.out().shape, axis + 1) < kFewestColumns ? run_by_lines<Wide>(node, axis)
+                                                                 : run_by_rows<Wide>(node, axis);
     });
   }
 
  private:
+  int neutral() const { return function_.name == "Mul" ? 1 : 0; }
+
+  template <class Wide>
+  void run_by_lines(Execution& node, size_t axis) const {
+    const auto merge = std::get<Function::Loop<Wide>>(function_.loops);
+    const bool adds = function_.name == "Add";
+    for_lines<Wide>(node, axis, [&](int64_t line, std::span<Wide> values, int) {
+      if (is_reversed_) std::ranges::reverse(values);
+      if (adds) {
+        std::conditional_t<std::is_integral_v<Wide>, uint64_t, Wide> sum = values[0];
+        for (Wide& value : values.subspan(1)) value = static_cast<Wide>(sum += value);
+      } else {
+        // The loop goes in order, so each result is there in time to be the next operand.
+        merge(values.data(), values.data() + 1, std::ssize(values) - 1, {}, values.data() + 1);
+      }
+      if (is_exclusive_) {
+        std::shift_right(values.begin(), values.end(), 1);
+        values[0] = neutral();
+      }
+      if (is_reversed_) std::ranges::reverse(values);
+      store_line<Wide>(values, node.out(), axis, line);
+    });
+  }
+
+  template <class Wide>
+  void run_by_rows(Execution& node, size_t axis) const {
+    const auto merge = std::get<Function::Loop<Wide>>(function_.loops);
+    const Tensor& y = node.out();
+    for_bands(node, axis, [&](const Band& band) {
+      Wide totals[kMostColumns];
+      Wide values[kMostColumns];
+      std::fill_n(totals, band.columns, neutral());
+      for (int64_t i = 0; i < y.shape[axis]; ++i) {
+        const int64_t offset = band.offset(is_reversed_ ? y.shape[axis] - 1 - i : i) * element_size(y.type);
+        if (is_exclusive_) narrow(totals, band.columns, y.type, y.data + offset);
+        widen(y.type, node.in(0).data + offset, 1, band.columns, i == 0 ? totals : values);
+        if (i > 0) merge(totals, values, band.columns, {}, totals);
+        if (!is_exclusive_) narrow(totals, band.columns, y.type, y.data + offset);
+      }
+    });
+  }
+
   const Function& function_;
   bool is_exclusive_;
   bool is_reversed_;
@@ -117,11 +179,21 @@ class TopK final : public Operator {
           return a > b || (!(a < b) && (std::isnan(a) == std::isnan(b) ? i < j : std::isnan(a)));
         };
         const std::span order(orders[member], values.size());
-        std::iota(order.begin(), order.end(), 0);
         // A small heap turns most values away with one comparison. A large one would cost more than selecting.
-        if (16 * k < std::ssize(order)) {
-          std::ranges::partial_sort(order, order.begin() + k, comes_first);
+        if (const std::span best = order.first(k); 64 * k < std::ssize(order) || k <= 4) {
+          std::iota(best.begin(), best.end(), 0);
+          std::ranges::make_heap(best, comes_first);
+          Wide worst = values[best[0]];
+          for (int64_t i = k; i < std::ssize(values); ++i) {
+            if ((wants_largest_ ? values[i] <= worst : values[i] >= worst) || !comes_first(i, best[0])) continue;
+            std::ranges::pop_heap(best, comes_first);
+            best.back() = i;
+            std::ranges::push_heap(best, comes_first);
+            worst = values[best[0]];
+          }
+          std::ranges::sort_heap(best, comes_first);
         } else {
+          std::iota(order.begin(), order.end(), 0);
           std::ranges::nth_element(order, order.begin() + k - 1, comes_first);
           std::ranges::sort(order.first(k), comes_first);
         }
@@ -137,15 +209,124 @@ class TopK final : public Operator {
   bool wants_largest_;
 };
 
-// A NaN wins, as it does in Max and Min.
+// Finds the place of the extreme in each line. A NaN wins, as it does in Max and Min.
+struct Extreme {
+  bool is_largest;
+  bool prefers_last;
+
+  void find(Execution& node, size_t axis, int64_t* places) const {
+    const Tensor& x = node.in(0);
+    const int64_t inner = element_count(x.shape, axis + 1);
+    if (x.type == ElementType::Float && inner == 1) return in_float_rows(node, x.shape[axis], places);
+    with_wide_type(x.type, [&]<class Wide>(Wide) {
+      if (inner >= kFewestColumns) return in_bands<Wide>(node, axis, places);
+      for_lines<Wide>(node, axis,
+                      [&](int64_t line, std::span<Wide> values, int) { places[line] = in_line<Wide>(values); });
+    });
+  }
+
+ private:
+  template <class T>
+  bool beats(T value, T best) const {
+    return !std::isnan(best) && !(is_largest ? value <= best : value >= best);
+  }
+
+  int64_t place_of(int64_t step, int64_t length) const { return prefers_last ? length - 1 - step : step; }
+
+  template <class T>
+  int64_t in_line(std::span<const T> values) const {
+    int64_t found = place_of(0, std::ssize(values));
+    T best = values[found];
+    for (int64_t step = 1; step < std::ssize(values); ++step) {
+      const int64_t place = place_of(step, std::ssize(values));
+      const bool wins = beats(values[place], best);
+      best = wins ? values[place] : best;
+      found = wins ? place : found;
+    }
+    return found;
+  }
+
+  void in_float_rows(Execution& node, int64_t length, int64_t* places) const {
+    const auto reduce = kernels().reduce_row;
+    node.team.for_ranges(node.in(0).count() / length, length / 2 + 20, [&](Range rows, int) {
+      for (int64_t i = rows.begin; i < rows.end; ++i) {
+        const std::span<const float> row(node.in(0).as<float>() + i * length, length);
+        const float best = length < 16 || prefers_last
+                               ? NAN
+                               : reduce(is_largest ? Reduction::Max : Reduction::Min, row.data(), length);
+        places[i] = std::isnan(best) ? in_line(row) : place_of_value(row, best);
+      }
+    });
+  }
+
+  static int64_t place_of_value(std::span<const float> row, float value) {
+    // Counting vectorizes, and searching does not.
+    constexpr size_t kBlock = 32;
+    size_t first = 0;
+    for (int found = 0; first + kBlock < row.size(); first += kBlock) {
+      for (const float x : row.subspan(first).first<kBlock>()) found += x == value ? 1 : 0;
+      if (found > 0) break;
+    }
+    return std::find(row.begin() + first, row.end() - 1, value) - row.begin();
+  }
+
+  template <class Wide>
+  void in_bands(Execution& node, size_t axis, int64_t* places) const {
+    const Tensor& x = node.in(0);
+    for_bands(node, axis, [&](const Band& band) {
+      Wide best[kMostColumns];
+      Wide values[kMostColumns];
+      int64_t* found = places + band.first_line;
+      for (int64_t step = 0; step < x.shape[axis]; ++step) {
+        const int64_t place = place_of(step, x.shape[axis]);
+        widen(x.type, x.data + band.offset(place) * element_size(x.type), 1, band.columns, values);
+        for (int64_t i = 0, columns = band.columns; i < columns; ++i) {
+          if (step == 0 || beats(values[i], best[i])) best[i] = values[i], found[i] = place;
+        }
+      }
+    });
+  }
+};
+
+class Hardmax final : public Operator {
+ public:
+  explicit Hardmax(int64_t axis) : Operator("Hardmax"), axis_(axis) {}
+
+  void infer_types(Inference& node) const override {
+    node.expect_type(0, kFloats);
+    Operator::infer_types(node);
+  }
+
+  void infer_shapes(Inference& node) const override {
+    checked_axis(axis_, node.in(0).rank());
+    node.out().shape = node.shape(0);
+  }
+
+  void run(Execution& node) const override {
+    const Tensor& y = node.out();
+    const size_t axis = checked_axis(axis_, y.rank());
+    const int64_t inner = element_count(y.shape, axis + 1);
+    auto* places = node.scratch.take<int64_t>(y.count() / y.shape[axis]);
+    Extreme{true, false}.find(node, axis, places);
+    y.clear();
+    with_element_size(element_size(y.type), [&, one = scalar_tensor(y.type, 1)]<class T>(T) {
+      for (int64_t start = 0, count = y.count(); start < count; start += y.shape[axis] * inner) {
+        for (int64_t i = 0; i < inner; ++i) y.as<T>()[start + *places++ * inner + i] = *one.as<T>();
+      }
+    });
+  }
+
+ private:
+  int64_t axis_;
+};
+
 class ArgExtreme final : public Operator {
  public:
   ArgExtreme(const Lowering& node, bool wants_largest)
       : Operator(wants_largest ? "ArgMax" : "ArgMin"),
         axis_(node.integer("axis", 0)),
         keeps_axis_(node.flag("keepdims", true)),
-        prefers_last_(node.flag("select_last_index")),
-        wants_largest_(wants_largest) {}
+        extreme_{wants_largest, node.flag("select_last_index")} {}
 
   void infer_types(Inference& node) const override {
     node.expect_type(0, kNumbers);
@@ -162,23 +343,13 @@ class ArgExtreme final : public Operator {
   }
 
   void run(Execution& node) const override {
-    with_wide_type(node.in(0).type, [&]<class Wide>(Wide) {
-      for_lines<Wide>(node, checked_axis(axis_, node.in(0).rank()), [&](int64_t line, std::span<Wide> values, int) {
-        if (prefers_last_) std::ranges::reverse(values);
-        int64_t best = 0;
-        for (int64_t i = 1; i < std::ssize(values) && !std::isnan(values[best]); ++i) {
-          if (!(wants_largest_ ? values[i] <= values[best] : values[i] >= values[best])) best = i;
-        }
-        node.out().as<int64_t>()[line] = prefers_last_ ? std::ssize(values) - 1 - best : best;
-      });
-    });
+    extreme_.find(node, checked_axis(axis_, node.in(0).rank()), node.out().as<int64_t>());
   }
 
  private:
   int64_t axis_;
   bool keeps_axis_;
-  bool prefers_last_;
-  bool wants_largest_;
+  Extreme extreme_;
 };
 
 void lower_top_k(Lowering& node) {
@@ -202,6 +373,7 @@ constexpr OperatorEntry kEntries[] = {
 
 }  // namespace
 
+OperatorPtr hardmax(int64_t axis) { return std::make_shared<Hardmax>(axis); }
 OperatorEntries along_axis_operators() { return kEntries; }
 
 }  // namespace ortolan::engine

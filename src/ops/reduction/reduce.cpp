@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/dispatch.h"
 #include "ops/elementwise/cast.h"
@@ -35,7 +36,27 @@ void for_pieces(const Extents& e, int64_t width, double cycles_per_element, Team
   });
 }
 
+// A call of the kernel would cost more than such a row.
+constexpr int64_t kShortRow = 8;
+
+void reduce_short_rows(Reduce::Kind kind, const Extents& e, Execution& node) {
+  const auto reduce_with = [&](auto merge) {
+    node.team.for_ranges(e.outer, 2 * e.length, [&, length = e.length](Range rows, int) {
+      const float* x = node.in(0).as<float>() + rows.begin * length;
+      const float divisor = kind == Reduce::kMean ? static_cast<float>(length) : 1;
+      for (float& y : node.out().elements<float>().subspan(rows.begin, rows.size())) {
+        y = std::accumulate(x + 1, x + length, *x, merge) / divisor;
+        x += length;
+      }
+    });
+  };
+  if (kind == Reduce::kMax) return reduce_with([](float a, float b) { return std::isnan(b) ? b : std::max(a, b); });
+  if (kind == Reduce::kMin) return reduce_with([](float a, float b) { return std::isnan(b) ? b : std::min(a, b); });
+  reduce_with(std::plus());
+}
+
 void reduce_floats(Reduce::Kind kind, Extents e, Execution& node) {
+  if (e.inner == 1 && e.length > 0 && e.length <= kShortRow) return reduce_short_rows(kind, e, node);
   const Kernels& k = kernels();
   const Reduction reduction = kind == Reduce::kMax   ? Reduction::Max
                               : kind == Reduce::kMin ? Reduction::Min
@@ -79,7 +100,7 @@ Wide neutral(Reduce::Kind kind, ElementType type) {
 
 template <class Wide>
 void reduce_widened(Reduce::Kind kind, const Extents& e, Execution& node) {
-  constexpr int64_t kRun = 256;
+  constexpr int64_t kRun = 128;
   const ElementType type = node.out().type;
   const int64_t size = element_size(type);
   const auto merge = std::get<Function::Loop<Wide>>(function_named(kFunctions[kind]).loops);
@@ -95,7 +116,8 @@ void reduce_widened(Reduce::Kind kind, const Extents& e, Execution& node) {
       widen(type, node.in(0).data + (outer * e.length * e.inner + at) * size, 1, count, values);
       merge(results, values, count, {}, results);
     }
-    for (int64_t i = columns.size(); i < width; ++i) merge(results, results + i, 1, {}, results);
+    for (int64_t left = width; left > columns.size(); left -= left / 2)
+      merge(results, results + (left - left / 2), left / 2, {}, results);
     for (int64_t i = 0; kind == Reduce::kMean && (e.length > 0 || kFloats.contains(type)) && i < columns.size(); ++i)
       results[i] /= static_cast<Wide>(e.length);
     narrow(results, columns.size(), type, node.out().data + (outer * e.inner + columns.begin) * size);

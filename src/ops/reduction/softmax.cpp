@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "kernels/dispatch.h"
-#include "ops/elementwise/cast.h"
 #include "ops/movement/reshape.h"
+#include "ops/reduction/along_axis.h"
 #include "ops/registry.h"
 
 namespace ortolan::engine {
@@ -22,12 +22,33 @@ float log_of_sum(float sum, std::span<float> powers) {
 constexpr int64_t kShortRow = 12;
 
 // Rows this short would leave most of a vector empty, so their powers are taken together.
-void softmax_of_short_rows(const float* x, int64_t rows, int64_t length, float* y) {
+void shift_short_rows(const float* x, int64_t rows, int64_t length, float* y) {
   for (int64_t first = 0; first < rows * length; first += length) {
     float largest = x[first];
     for (int64_t i = first; i < first + length; ++i) largest = std::max(largest, x[i]);
     for (int64_t i = first; i < first + length; ++i) y[i] = x[i] - largest;
   }
+}
+
+void log_softmax_of_short_rows(const float* x, int64_t rows, int64_t length, float* y) {
+  constexpr int64_t kRows = 128;
+  float powers[kRows * kShortRow];
+  shift_short_rows(x, rows, length, y);
+  for (int64_t row = 0; row < rows; ++row, y += length) {
+    if (row % kRows == 0) kernels().exp_and_sum(y, 0, std::min(kRows, rows - row) * length, powers);
+    // The ones are counted apart, so that they do not swallow the rest.
+    const float* own = powers + row % kRows * length;
+    double rest = 0;
+    int ones = 0;
+    for (const float power : std::span(own, length)) rest += power == 1 ? 0 : power, ones += power == 1 ? 1 : 0;
+    rest += ones - 1;
+    const auto logarithm = static_cast<float>(rest < 1e-8 ? rest : std::log(1 + rest));
+    for (int64_t i = 0; i < length; ++i) y[i] -= logarithm;
+  }
+}
+
+void softmax_of_short_rows(const float* x, int64_t rows, int64_t length, float* y) {
+  shift_short_rows(x, rows, length, y);
   kernels().exp_and_sum(y, 0, rows * length, y);
   for (float* row = y; row != y + rows * length; row += length) {
     const float factor = 1 / std::accumulate(row, row + length, 0.0F);
@@ -65,10 +86,10 @@ void Softmax::run(Execution& node) const {
   const Tensor& x = node.in(0);
   const size_t axis = checked_axis(axis_, x.rank());
   const int64_t length = spans_rest_ ? element_count(x.shape, axis) : x.shape[axis];
-  if (length <= kShortRow && !takes_log_) {
+  if (length <= kShortRow) {
     return node.team.for_ranges(x.count() / length, 6 * length + 6, [&](Range rows, int) {
-      softmax_of_short_rows(x.as<float>() + rows.begin * length, rows.size(), length,
-                            node.out().as<float>() + rows.begin * length);
+      (takes_log_ ? log_softmax_of_short_rows : softmax_of_short_rows)(
+          x.as<float>() + rows.begin * length, rows.size(), length, node.out().as<float>() + rows.begin * length);
     });
   }
   const PerMember<float> spare = node.scratch.take_for_each<float>(node.team.size(), takes_log_ ? length : 0);
@@ -115,11 +136,7 @@ void lower_softmax(Lowering& node) {
 }
 
 void lower_hardmax(Lowering& node) {
-  finish_along_axis(node, [&](Value* x, int64_t axis) {
-    Value* is_peak = node.emit("Equal", {x, node.emit("ReduceMax", {x, Shape{axis}})});
-    Value* peaks_so_far = node.emit("CumSum", {cast(node, is_peak, ElementType::Int64), Shape{axis}});
-    return cast(node, node.emit("And", {is_peak, node.emit("Equal", {peaks_so_far, 1.0})}), node.type());
-  });
+  finish_along_axis(node, [&](Value* x, int64_t axis) { return node.add(hardmax(axis), {x}); });
 }
 
 constexpr OperatorEntry kEntries[] = {

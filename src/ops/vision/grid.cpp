@@ -175,24 +175,36 @@ class AffineGrid final : public Operator {
     const Shape& shape = node.out().shape;
     const int64_t rank = shape.back();
     with_float_type(node.out().type, [&]<class T>(T) {
-      node.team.for_ranges(node.out().count() / rank, 40, [&](Range points, int) {
+      const int64_t width = shape[rank];
+      node.team.for_ranges(node.out().count() / rank / width, 40 + 4 * rank * width, [&](Range lines, int) {
+        // The first coordinate is that of a line's start.
         SmallVector<double, 4> place(rank + 1, 1);
-        for (int64_t point = points.begin; point < points.end; ++point) {
-          int64_t rest = point;
-          for (int64_t i = 0; i < rank; rest /= shape[rank - i++]) {
-            const auto size = static_cast<double>(shape[rank - i]);
-            const auto index = static_cast<double>(rest % shape[rank - i]);
-            place[i] = (aligns_corners_ ? 2 * index / std::max(size - 1, 1.0) : (2 * index + 1) / size) - 1;
+        place[0] = coordinate(0, width);
+        const double step = coordinate(1, width) - place[0];
+        for (int64_t line = lines.begin; line < lines.end; ++line) {
+          int64_t rest = line;
+          for (int64_t i = 1; i < rank; rest /= shape[rank - i++])
+            place[i] = coordinate(rest % shape[rank - i], shape[rank - i]);
+          for (int64_t i = 0; i < rank; ++i) {
+            const T* row = node.in(0).as<T>() + (rest * rank + i) * (rank + 1);
+            const double start = std::inner_product(place.begin(), place.end(), row, 0.0);
+            const double slope = step * row[0];
+            T* y = node.out().as<T>() + line * width * rank + i;
+            for (int64_t x = 0; x < width; ++x) y[x * rank] = static_cast<T>(start + slope * static_cast<double>(x));
           }
-          for (int64_t i = 0; i < rank; ++i)
-            node.out().as<T>()[point * rank + i] = static_cast<T>(std::inner_product(
-                place.begin(), place.end(), node.in(0).as<T>() + (rest * rank + i) * (rank + 1), 0.0));
         }
       });
     });
   }
 
  private:
+  double coordinate(int64_t index, int64_t size) const {
+    const auto twice = static_cast<double>(2 * index);
+    return (aligns_corners_ ? twice / static_cast<double>(std::max<int64_t>(size - 1, 1))
+                            : (twice + 1) / static_cast<double>(size)) -
+           1;
+  }
+
   bool aligns_corners_;
 };
 
