@@ -285,8 +285,9 @@ constexpr Function kFunctions[] = {
     // `p` and `q` say whether the negative and the positive one count.
     also_on(kSmallFloats, cheap_on_floats<true>("IsInf",
                                                 [](auto x, float p, float q) {
-                                                  return x == (p != 0 ? -kInfinity : NAN) ||
-                                                         x == (q != 0 ? kInfinity : NAN);
+                                                  return (int{x == -kInfinity} & int{p != 0}) +
+                                                             (int{x == kInfinity} & int{q != 0}) !=
+                                                         0;
                                                 })),
     predicate("Equal", kNumbers | kBool, std::equal_to<>(),
               ORTOLAN_ON_DIMS(a == b         ? 1
@@ -296,8 +297,8 @@ constexpr Function kFunctions[] = {
     predicate("Greater", kNumbers, std::greater<>(), ORTOLAN_ON_DIMS(less(b, a))),
     predicate("LessOrEqual", kNumbers, std::less_equal<>(), ORTOLAN_ON_DIMS(1 - less(b, a))),
     predicate("GreaterOrEqual", kNumbers, std::greater_equal<>(), ORTOLAN_ON_DIMS(1 - less(a, b))),
-    predicate("And", kBool, [](auto a, auto b) { return std::min(a, b); }),
-    predicate("Or", kBool, [](auto a, auto b) { return std::max(a, b); }),
+    predicate("And", kBool, [](auto a, auto b) { return int{a != 0} & int{b != 0}; }),
+    predicate("Or", kBool, [](auto a, auto b) { return int{a != 0} | int{b != 0}; }),
     predicate("Xor", kBool, std::not_equal_to<>()),
     predicate("Not", kBool, [](auto x) { return x == 0; }),
 };
