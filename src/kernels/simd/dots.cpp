@@ -237,10 +237,10 @@ void multiply_integers(const IntegerProduct& given) {
   const int64_t taller = p.rows % count;
   const int64_t panel_bytes = p.words * kPanelWidth * 4;
   const int64_t ahead_step = parts_of(int64_t{4} * kPanelWidth, count);
+  const Tiles* const* by_vectors = p.a.are_wide ? kByVectors<kAvoidsSaturation> : kByVectors<false>;
   const int8_t* panel = p.b;
   for (int64_t column = 0; column < p.columns; column += kPanelWidth, panel += panel_bytes) {
-    const Tiles* by_rows = (p.a.are_wide ? kByVectors<kAvoidsSaturation>
-                                         : kByVectors<false>)[smaller(p.columns - column, kPanelWidth) / kLanes - 1];
+    const Tiles* by_rows = by_vectors[smaller(p.columns - column, kPanelWidth) / kLanes - 1];
     uintptr_t ahead = reinterpret_cast<uintptr_t>(panel) + (count == 1 ? 4096 : larger(panel_bytes, 4096));
     if (taller > 0) by_rows[height](p, 0, taller, panel, p.c + column, ahead, ahead_step);
     by_rows[height - 1](p, taller * (height + 1), count - taller, panel, p.c + column, ahead, ahead_step);
