@@ -185,8 +185,8 @@ HWY_INLINE void copy_rows(const float* from, int64_t from_stride, int64_t rows, 
 // `count` tiles of `height` rows. Where the columns end within a vector, the tiles work on a copy.
 HWY_INLINE void run_tiles(Pass& pass, int64_t row, int64_t height, int64_t count, int64_t width,
                           const Destination& origin) {
-  const Tiles run =
-      (pass.a_table || pass.taps > 1 ? kByVectors<true> : kByVectors<false>)[parts_of(width, kLanes) - 1][height - 1];
+  const auto* by_vectors = pass.a_table || pass.taps > 1 ? kByVectors<true> : kByVectors<false>;
+  const Tiles run = by_vectors[parts_of(width, kLanes) - 1][height - 1];
   const auto at = [&](int64_t r) {
     return Destination{origin.c + r * origin.c_stride, origin.c_stride,
                        origin.addend ? origin.addend + r * origin.addend_stride : nullptr, origin.addend_stride};
