@@ -1,6 +1,7 @@
 #pragma once
 
 #include <forward_list>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -42,8 +43,16 @@ class Scratch {
 
   void next_step() { taken_ = 0; }
 
-  // Unlike the rest, text stays until the end of the run.
-  const std::string* keep(std::string text) { return &texts_.emplace_front(std::move(text)); }
+  // Empty strings. Unlike the rest, they stay until the end of the run.
+  std::span<std::string> take_texts(size_t count) { return texts_.emplace_front(count); }
+  // Hands over the strings of one call, at the addresses they have. Empty if no call gave just these.
+  std::vector<std::string> give_up_texts(const std::string* first, size_t count) {
+    for (std::vector<std::string>& texts : texts_) {
+      if (texts.data() == first && texts.size() == count) return std::move(texts);
+    }
+    return {};
+  }
+
   void end_run() {
     texts_.clear();
     largest_ = 0;
@@ -61,7 +70,7 @@ class Scratch {
   size_t taken_ = 0;
   size_t capacity_ = 0;
   size_t largest_ = 0;
-  std::forward_list<std::string> texts_;
+  std::forward_list<std::vector<std::string>> texts_;
 };
 
 }  // namespace ortolan::engine

@@ -3,6 +3,7 @@
 #include "base/cpu.h"
 #include "runtime/plan.h"
 #include "tensor/copy.h"
+#include "tensor/strings.h"
 
 namespace ortolan::engine {
 
@@ -131,6 +132,17 @@ class Executor::Workspace {
     }
   }
 
+  // Text that a step wrote for just this result need not be copied.
+  Tensor with_own_text(const Tensor& result) {
+    const std::span<const String> elements = result.elements<String>();
+    const auto is_gap = [](String a, String b) { return a.text == nullptr || b.text != a.text + 1; };
+    if (!elements.empty() && std::ranges::adjacent_find(elements, is_gap) == elements.end()) {
+      std::vector<std::string> texts = scratch_.give_up_texts(elements[0].text, elements.size());
+      if (!texts.empty()) return string_tensor(result.shape, std::move(texts));
+    }
+    return dense_copy(result, executor_.team_);
+  }
+
   void deliver(const RunRequest& request) {
     for (size_t i = 0; i < results_.size(); ++i) {
       if (results_[i] == nullptr) fetch_result(request, i);
@@ -138,7 +150,7 @@ class Executor::Workspace {
     // Only now, because one output may be a view of another.
     for (size_t i = 0; i < results_.size(); ++i) {
       Tensor& result = *results_[i];
-      if (result.type == ElementType::String) result = dense_copy(result, executor_.team_);
+      if (result.type == ElementType::String) result = with_own_text(result);
       if (result.type == ElementType::Container && result.data && !request.is_nested) result.as<Container>()->seal();
       if (result.data != request.outputs[i]->data) copy(result, *request.outputs[i], executor_.team_);
     }

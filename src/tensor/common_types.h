@@ -8,7 +8,8 @@
 namespace ortolan::engine {
 
 inline constexpr std::array kCommonTypes = {ElementType::Float, ElementType::Double, ElementType::Int32,
-                                            ElementType::Int64, ElementType::Uint8,  ElementType::Bool};
+                                            ElementType::Int64, ElementType::Uint8,  ElementType::Uint32,
+                                            ElementType::Bool};
 
 // Converts as `widen` and `narrow` would. Null unless both types are common.
 using DirectConversion = void (*)(const std::byte* from, int64_t count, std::byte* to);

@@ -1,8 +1,9 @@
 #include "tensor/copy.h"
 
+#include <bit>
 #include <cstring>
 
-#include "kernels/dispatch.h"
+#include "kernels/vectorized.h"
 #include "tensor/container.h"
 #include "tensor/strided_loop.h"
 #include "tensor/strings.h"
@@ -10,22 +11,38 @@
 namespace ortolan::engine {
 namespace {
 
-// Eight rows of eight bytes trade halves, then quarters, then single bytes.
-void transpose_bytes(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
-  uint64_t rows[8];
-  for (int i = 0; i < 8; ++i) std::memcpy(&rows[i], from + i * from_stride, 8);
-  const auto trade = [&](int distance, uint64_t mask) {
-    for (int i = 0; i < 8; ++i) {
-      if ((i & distance) != 0) continue;
-      const uint64_t change = (rows[i] >> 8 * distance ^ rows[i + distance]) & mask;
-      rows[i] ^= change << 8 * distance;
-      rows[i + distance] ^= change;
-    }
+// Each perfect shuffle of a square tile moves one bit of a byte's row number into its column number.
+template <int kSide>
+void transpose_bytes(const StridedLoop::Block& block) {
+  constexpr int kHalf = kSide * kSide / 2;
+  const StridedLoop::Cursor in = block.in[0];
+  const StridedLoop::Cursor out = block.out;
+  const auto shuffle = [](const std::byte* from, std::byte* to) {
+    for (int64_t i = 0; i < kHalf; ++i) to[2 * i] = from[i], to[2 * i + 1] = from[kHalf + i];
   };
-  trade(4, 0x00000000ffffffff);
-  trade(2, 0x0000ffff0000ffff);
-  trade(1, 0x00ff00ff00ff00ff);
-  for (int i = 0; i < 8; ++i) std::memcpy(to + i * to_stride, &rows[i], 8);
+  for (int64_t r = 0, rows = block.rows; r < rows; r += kSide) {
+    for (int64_t c = 0, columns = block.columns; c < columns; c += kSide) {
+      // The last tiles overlap their neighbours.
+      const int64_t row = std::min(r, rows - kSide);
+      const int64_t column = std::min(c, columns - kSide);
+      std::byte tiles[5][2 * kHalf];
+      for (int64_t i = 0; i < kSide; ++i)
+        std::memcpy(tiles[0] + i * kSide, in.data + (column + i) * in.column_stride + row, kSide);
+      constexpr int kRounds = std::countr_zero(unsigned{kSide});
+#pragma GCC unroll 4
+      for (int round = 0; round < kRounds; ++round) shuffle(tiles[round], tiles[round + 1]);
+      for (int64_t i = 0; i < kSide; ++i)
+        std::memcpy(out.data + (row + i) * out.row_stride + column, tiles[kRounds] + i * kSide, kSide);
+    }
+  }
+}
+
+// With a constant stride, the loop vectorizes.
+template <class T, int kStride>
+void copy_spaced(const std::byte* from, int64_t count, T* to) {
+  vectorized([=] {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i, from + i * kStride * sizeof(T), sizeof(T));
+  });
 }
 
 template <class T>
@@ -38,17 +55,8 @@ void copy_block(const StridedLoop::Block& block) {
   const bool transposes = out.column_stride == 1 && in.row_stride == 1 && in.column_stride > 1;
   if (kSize == 4 && transposes)
     return kernels().transpose(in.data, in.column_stride, out.data, out.row_stride, rows, columns);
-  if (kSize == 1 && transposes && rows >= 8 && columns >= 8) {
-    // The last tiles overlap their neighbours.
-    for (int64_t r = 0; r < rows; r += 8) {
-      for (int64_t c = 0, row = std::min(r, rows - 8); c < columns; c += 8) {
-        const int64_t column = std::min(c, columns - 8);
-        transpose_bytes(in.data + column * in.column_stride + row, in.column_stride,
-                        out.data + row * out.row_stride + column, out.row_stride);
-      }
-    }
-    return;
-  }
+  if (kSize == 1 && transposes && std::min(rows, columns) >= 8)
+    return std::min(rows, columns) >= 16 ? transpose_bytes<16>(block) : transpose_bytes<8>(block);
   // A few columns are better copied one after another than with a call for each row.
   if (columns <= 4 && rows > 16) {
     std::swap(rows, columns);
@@ -64,6 +72,10 @@ void copy_block(const StridedLoop::Block& block) {
       T value;
       std::memcpy(&value, from, kSize);
       std::fill_n(to, columns, value);
+    } else if (kSize <= 4 && out.column_stride == 1 && in.column_stride == 2) {
+      copy_spaced<T, 2>(from, columns, to);
+    } else if (kSize == 1 && out.column_stride == 1 && in.column_stride == 3) {
+      copy_spaced<T, 3>(from, columns, to);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < columns; ++i)

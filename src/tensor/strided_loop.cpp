@@ -40,9 +40,10 @@ StridedLoop::StridedLoop(const Tensor& output, std::span<const Tensor* const> in
   }
 
   // An input that is contiguous along some other axis gets that axis as the rows, which makes the block a transpose.
+  // Two short rows are too few for that.
   for (size_t i = 1; i < count && !transposes_; ++i) {
     for (size_t axis = 1; axis < sizes_.size() && std::abs(stride(0, i)) > 1 && !transposes_; ++axis) {
-      transposes_ = stride(axis, i) == 1;
+      transposes_ = stride(axis, i) == 1 && (sizes_[axis] > 2 || sizes_[0] > 256);
       if (transposes_) swap_axes(1, axis);
     }
   }

@@ -19,6 +19,9 @@ struct String {
 // A dense tensor that owns its text.
 Tensor string_tensor(const Shape& shape, std::vector<std::string> texts);
 
+// Makes the elements stand for the texts, and returns those.
+std::span<std::string> point_at(std::span<std::string> texts, String* elements);
+
 // The text of a tensor that `string_tensor` made, which its owner may change.
 std::span<std::string> owned_texts(const Tensor& tensor);
 

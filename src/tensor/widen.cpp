@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "kernels/vectorized.h"
 #include "tensor/common_types.h"
 #include "tensor/small_numbers.h"
 
@@ -63,12 +64,21 @@ void with_storage_type(ElementType type, const F& function) {
 
 template <class T>
 constexpr bool kIsCommon = std::is_floating_point_v<T> || std::is_same_v<T, int32_t> || std::is_same_v<T, int64_t> ||
-                           std::is_same_v<T, uint8_t> || std::is_same_v<T, Truth>;
+                           std::is_same_v<T, uint8_t> || std::is_same_v<T, uint32_t> || std::is_same_v<T, Truth>;
 
 template <class From, class To>
 void convert_run(const std::byte* from, int64_t count, std::byte* to) {
-  for (int64_t i = 0; i < count; ++i)
-    reinterpret_cast<To*>(to)[i] = convert<To>(reinterpret_cast<const From*>(from)[i]);
+  const auto loop = [=] {
+    for (int64_t i = 0; i < count; ++i) {
+      From value;
+      std::memcpy(&value, from + i * static_cast<int64_t>(sizeof(From)), sizeof(From));
+      reinterpret_cast<To*>(to)[i] = convert<To>(value);
+    }
+  };
+  if constexpr (kIsCommon<From> && kIsCommon<To>) {
+    if (count >= 16) return vectorized(loop);
+  }
+  loop();
 }
 
 }  // namespace
@@ -95,8 +105,8 @@ void widen(ElementType type, const std::byte* from, int64_t stride, int64_t coun
     };
     if (stride == 0 && count > 0) {
       std::fill_n(to, count, at(0));
-    } else if (Wide* out = to; stride == 1) {
-      for (int64_t i = 0, n = count; i < n; ++i) out[i] = at(i);
+    } else if (stride == 1) {
+      convert_run<T, Wide>(from, count, reinterpret_cast<std::byte*>(to));
     } else {
       for (int64_t i = 0, n = count, step = stride; i < n; ++i) to[i] = at(i * step);
     }
@@ -105,9 +115,8 @@ void widen(ElementType type, const std::byte* from, int64_t stride, int64_t coun
 
 template <class Wide>
 void narrow(const Wide* from, int64_t count, ElementType type, std::byte* to) {
-  with_storage_type(type, [=]<class T>(T) {
-    std::transform(from, from + count, reinterpret_cast<T*>(to), [](Wide x) { return convert<T>(x); });
-  });
+  with_storage_type(type,
+                    [=]<class T>(T) { convert_run<Wide, T>(reinterpret_cast<const std::byte*>(from), count, to); });
 }
 
 template <class Wide>

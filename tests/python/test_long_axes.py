@@ -82,12 +82,83 @@ def test_along_each_axis(each_engine, random, shape, dtype):
     check(each_engine, g, pairs)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+@pytest.mark.parametrize("shape", [(5, 2), (70, 4), (9, 8), (4, 37), (40_001, 3), (3, 5, 70)])
+def test_reductions_and_rankings(each_engine, random, shape, dtype):
+    g, x, pairs = Graph(), values(random, dtype, *shape), []
+    name = g.input(x)
+    for axes in {(0,), (-1,), (0, -1)}:
+        pairs.append((g.ReduceSum(name, list(axes)), x.sum(axes, dtype, keepdims=True)))
+        pairs.append((g.ReduceMax(name, list(axes), keepdims=0), x.max(axes)))
+        pairs.append((g.ReduceMean(name, list(axes), keepdims=0), x.mean(axes, np.float64).astype(dtype)))
+    for k in {2, shape[-1]}:
+        places = (-x).argsort(-1, "stable")[..., :k]
+        pairs += zip(g.TopK(name, [k], outputs=2), (np.take_along_axis(x, places, -1), places), strict=True)
+    pairs.append((g.NonZero(g.Greater(name, np.array(3, dtype))), np.array(np.nonzero(x > 3))))
+    pairs.append((g.Gather(name, [1, -1, 0], axis=-1), x[..., [1, -1, 0]]))
+    pairs.append((g.Clip(name, np.array(-3, dtype), np.array(7, dtype)), x.clip(-3, 7)))
+    check(each_engine, g, pairs)
+
+
+def test_float64_exponentials_are_within_three_units(each_engine, random):
+    edges = [0.0, -0.0, 1e-300, 709.7, 709.8, -708.4, -745.0, -745.2, np.inf, -np.inf, np.nan]
+    x = np.concatenate([edges, random.uniform(-740, 709, 5000), random.normal(size=5000), 2.0 ** -np.arange(60)])
+    g = Graph()
+    name, exact = g.input(x), x.astype(np.longdouble)
+    got = each_engine.run(g, g.Exp(name), g.Tanh(name))
+    with np.errstate(over="ignore"):
+        for result, wanted in zip(got, (np.exp(exact), np.tanh(exact)), strict=True):
+            np.testing.assert_allclose(result, wanted.astype(np.float64), 3 * 2.0**-52, 5e-324)
+
+
+@pytest.mark.parametrize("extra", [1, -1])
+def test_int32_quotients_are_exact(each_engine, random, extra):
+    a = np.append(random.integers(-(2**31), 2**31, 3000), [-(2**31), 2**31 - 1, -(2**31)])
+    b = np.append(random.integers(2, 2 ** random.integers(2, 32, 3000)) * random.choice([1, -1], 3000), [3, 2, extra])
+    g = Graph()
+    wanted = (np.sign(a) * np.sign(b) * (abs(a) // abs(b))).astype(np.int32)
+    [got] = each_engine.run(g, g.Div(g.input(a.astype(np.int32)), g.input(b.astype(np.int32))))
+    np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.uint64])
+def test_products_of_other_types(each_engine, random, dtype):
+    g, a, b = Graph(), values(random, dtype, 2, 131, 29), values(random, dtype, 2, 29, 35)
+    check(each_engine, g, [(g.MatMul(g.input(a), g.input(b)), a @ b), (g.MatMul(g.input(a), b[0]), a @ b[0])])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("shape", [(37, 50), (9, 100), (300, 2), (300, 3)])
+def test_transposes_and_steps(each_engine, random, shape, dtype):
+    g, x = Graph(), random.integers(256, size=shape).astype(dtype)
+    name = g.input(x)
+    check(each_engine, g, [(g.Transpose(name), x.T), (g.Slice(name, [0], [999], [1], [2]), x[:, ::2])])
+
+
+def test_many_strings(engine, random):
+    words = np.array([f"a longer word {n}" for n in random.integers(900, size=3000)], object)
+    g, known = Graph(), [f"a longer word {n}" for n in range(500)]
+    name = g.input(words)
+    joined = g.StringConcat(name, g.input(words[:1]))
+    numbers = g.CategoryMapper(name, domain="ai.onnx.ml", cats_strings=known, cats_int64s=list(range(500)))
+    got = engine.run(g, joined, g.Identity(joined), g.StringSplit(name, outputs=2)[0], numbers, threads=3)
+    assert got[0].tolist() == got[1].tolist() == (words + words[0]).tolist()
+    assert got[2].tolist() == [word.split() for word in words]
+    assert got[3].tolist() == [known.index(word) if word in known else -1 for word in words]
+
+
 @pytest.mark.parametrize(
     ("left", "right"), [((1, 300), (300, 211)), ((300,), (300, 70)), ((2, 130, 77), (77, 1)), ((211, 77), (77,))]
 )
 def test_a_vector_and_a_matrix_that_is_no_weight(each_engine, random, left, right):
     g = Graph()
     each_engine.check(g, g.MatMul(g.input(normal(random, *left)), g.input(normal(random, *right))))
+
+
+def test_many_rows_times_one_column_of_weights(each_engine, random):
+    g = Graph()
+    scores = g.Gemm(g.input(normal(random, 203, 41)), normal(random, 41, 1), normal(random, 1))
+    each_engine.check(g, g.Tanh(g.Relu(g.Add(scores, g.input(normal(random, 203, 1))))))
 
 
 def test_log_softmax_of_many_short_rows(each_engine, random):

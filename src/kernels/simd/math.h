@@ -109,8 +109,13 @@ HWY_INLINE X log(X x) {
 
 template <class X>
 HWY_INLINE X tanh(X x) {
-  const X e = expm1(lowered_to(magnitude(x + x), splat(20)));
-  return with_sign_of(e / (e + splat(2)), x);
+  x = lowered_to(raised_to(x + x, splat(-20)), splat(20));
+  const Exponent<0, X> exponent(x);
+  // One part of ln 2 will do: where its error grows, the result hardly depends on it.
+  const X r = neg_mul_add(exponent.n, splat(kLn2High + kLn2Low), x);
+  // In this form, e^x - 1 keeps the sign of zero.
+  const X e = mul_sub(expm1_ratio(r) * r, exponent.power(), splat(1) - exponent.power());
+  return e / (e + splat(2));
 }
 
 template <class X>

@@ -22,8 +22,9 @@ class Stack {
     }
     std::byte* to = all_.data + size_++ * item.bytes();
     std::copy_n(item.data, item.bytes(), to);
-    for (String& text : std::span(reinterpret_cast<String*>(to), item.type == ElementType::String ? item.count() : 0))
-      text.text = node.scratch.keep(std::string(text.view()));
+    if (item.type != ElementType::String) return;
+    const std::span<std::string> texts = point_at(node.scratch.take_texts(item.count()), reinterpret_cast<String*>(to));
+    std::ranges::transform(item.elements<String>(), texts.begin(), &String::view);
   }
 
   // Without any item, a dimension that was not known at load is zero.

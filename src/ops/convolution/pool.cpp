@@ -1,6 +1,6 @@
 #include "ops/convolution/pool.h"
 
-#include "kernels/dispatch.h"
+#include "kernels/vectorized.h"
 #include "ops/convolution/byte_lines.h"
 #include "ops/convolution/unfold.h"
 #include "ops/registry.h"
@@ -78,6 +78,19 @@ class MaxPool final : public Pool {
                    });
   }
 
+  static void keep_larger(const double* values, int64_t count, int64_t index, int64_t step, double* best,
+                          int64_t* winners) {
+    const auto loop = [=] {
+      for (int64_t c = 0; c < count; ++c) {
+        const double old = best[c];
+        const int64_t winner = winners[c];
+        winners[c] = values[c] > old || winner < 0 ? index + c * step : winner;
+        best[c] = values[c] > old ? values[c] : old;
+      }
+    };
+    count < 8 ? loop() : vectorized(loop);
+  }
+
   void run_with_indices(const Window& window, Execution& node) const {
     const Tensor& x = node.in(0);
     const WindowAxis& last = window.last();
@@ -86,9 +99,10 @@ class MaxPool final : public Pool {
     const int64_t stride = *row_stride(x.shape, x.strides, 1);
     const Shape image(x.shape.begin() + 2, x.shape.end());
     const int64_t area = std::max<int64_t>(element_count(image), 1);
+    const int64_t output_area = window.product(&WindowAxis::out);
     Axes order = row_major(image.size());
-    if (column_major_) std::ranges::reverse(order);
-    const Strides index_strides = dense_strides(image, order);
+    std::ranges::reverse(order);
+    const Strides column_major_strides = dense_strides(image, order);
     const PerMember<double> values = node.scratch.take_for_each<double>(node.team.size(), 2 * channels);
     const PerMember<int64_t> winners = node.scratch.take_for_each<int64_t>(node.team.size(), channels);
 
@@ -97,20 +111,26 @@ class MaxPool final : public Pool {
       double* candidate = best + channels;
       int64_t* winner = winners[member];
       Window::Lines lines;
-      for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
-        window.input_lines(pixel / last.out, lines);
+      int64_t column = pixels.begin % last.out;
+      int64_t image_start = 0;
+      for (int64_t pixel = pixels.begin; pixel < pixels.end;
+           ++pixel, column = column + 1 == last.out ? 0 : column + 1) {
+        if (pixel == pixels.begin || column == 0) {
+          window.input_lines(pixel / last.out, lines);
+          image_start = pixel / output_area * area;
+        }
         std::fill_n(best, channels, -kInfinity);
         std::fill_n(winner, channels, -1);
-        for (int64_t tap = 0; tap < window.taps(); ++tap) {
-          const int64_t position = pixel % last.out * last.stride + tap % last.kernel * last.dilation - last.pad;
-          if (lines[tap / last.kernel] < 0 || position < 0 || position >= last.in) continue;
-          const int64_t source = lines[tap / last.kernel] * last.in + position;
-          widen(x.type, x.data + source * stride * size, 1, channels, candidate);
-          const int64_t index =
-              source / area * area * channels + offset_of(source % area, image, index_strides, image.size());
-          for (int64_t c = 0; c < channels; ++c) {
-            if (candidate[c] > best[c] || winner[c] < 0) winner[c] = index + c * area;
-            if (candidate[c] > best[c]) best[c] = candidate[c];
+        for (const int64_t line : lines) {
+          for (int64_t k = 0; k < last.kernel && line >= 0; ++k) {
+            const int64_t position = column * last.stride + k * last.dilation - last.pad;
+            if (position < 0 || position >= last.in) continue;
+            const int64_t source = line * last.in + position;
+            widen(x.type, x.data + source * stride * size, 1, channels, candidate);
+            const int64_t place = source - image_start;
+            const int64_t index = image_start * channels +
+                                  (column_major_ ? offset_of(place, image, column_major_strides, image.size()) : place);
+            keep_larger(candidate, channels, index, area, best, winner);
           }
         }
         narrow(best, channels, x.type, node.out().data + pixel * channels * size);
@@ -147,7 +167,11 @@ class AveragePool final : public Pool {
     for (int64_t plane = 0; plane * pixels < node.out().count(); ++plane) {
       const double* x = node.in(0).as<double>() + plane * area;
       double* y = node.out().as<double>() + plane * pixels;
-      for_each_tap(window, [&](int64_t /*tap*/, int64_t pixel, int64_t source) { y[pixel] += x[source]; });
+      for_each_tap_run(window, [&](std::span<const TapRun> runs) {
+        for (const TapRun run : runs) {
+          for (int64_t i = 0; i < run.count; ++i) y[run.output + i] += x[run.input + i * window.last().stride];
+        }
+      });
       for (int64_t pixel = 0; takes_mean_ && pixel < pixels; ++pixel) {
         int64_t taps = 1;
         for (int64_t axis = std::ssize(window.axes) - 1, rest = pixel; axis >= 0; rest /= window.axes[axis--].out)

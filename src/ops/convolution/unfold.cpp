@@ -1,6 +1,9 @@
 #include "ops/convolution/unfold.h"
 
+#include <complex>
+
 #include "base/limits.h"
+#include "kernels/vectorized.h"
 #include "ops/movement/reshape.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
@@ -21,16 +24,20 @@ class Unfold final : public Operator {
     const Tensor& x = node.in(0);
     const Window window = window_.resolve(x.shape, node.out().shape, node.in(1).shape.data() + 2);
     const int64_t pixels = window.product(&WindowAxis::out);
+    const int64_t area = window.product(&WindowAxis::in);
     const int64_t plane_size = window.taps() * pixels;
     with_element_size(element_size(x.type), [&]<class T>(T) {
-      node.team.for_ranges(x.shape[0] * x.shape[1], 2 * plane_size, [&](Range planes, int) {
-        for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-          const T* from = x.as<T>() + plane * element_count(x.shape, 2);
-          T* to = node.out().as<T>() + plane * plane_size;
-          std::fill_n(to, plane_size, T{});
-          for_each_tap(window,
-                       [=](int64_t tap, int64_t pixel, int64_t source) { to[tap * pixels + pixel] = from[source]; });
-        }
+      node.team.for_ranges(x.shape[0] * x.shape[1], plane_size, [&](Range planes, int) {
+        std::fill_n(node.out().as<T>() + planes.begin * plane_size, planes.size() * plane_size, T{});
+        for_each_tap_run(window, [&, step = window.last().stride](std::span<const TapRun> runs) {
+          for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+            for (const TapRun run : runs) {
+              const T* from = x.as<T>() + plane * area + run.input;
+              T* to = node.out().as<T>() + plane * plane_size + run.tap * pixels + run.output;
+              for (int64_t i = 0; i < run.count; ++i) to[i] = from[i * step];
+            }
+          }
+        });
       });
     });
   }
@@ -128,31 +135,67 @@ constexpr OperatorEntry kEntries[] = {
     {"MaxUnpool", 2, 3, [](Lowering& node) { node.finish(std::make_shared<MaxUnpool>(node)); }, kMoves},
 };
 
-}  // namespace
-
-void fold(const Window& window, const Tensor& columns, const Tensor& images, Team& team) {
+template <class T, class Add>
+void fold_with(const Window& window, const Tensor& columns, const Tensor& images, Team& team, Add add) {
   const int64_t pixels = window.product(&WindowAxis::out);
   const int64_t area = window.product(&WindowAxis::in);
   const int64_t plane_size = window.taps() * pixels;
-  // The parts of complex numbers add up on their own.
-  const int64_t parts = kComplex.contains(images.type) ? 2 : 1;
-  const ElementType type = parts == 1 ? images.type : part_type(images.type);
-  const int64_t size = element_size(images.type);
-  with_wide_type(type, [&]<class Wide>(Wide) {
-    using Sum = std::conditional_t<std::is_integral_v<Wide>, uint64_t, Wide>;
-    team.for_ranges(images.count() / area, 4 * plane_size, [&](Range planes, int) {
-      std::vector<Sum> terms(plane_size * parts);
-      std::vector<Sum> sums(area * parts);
-      for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-        widen(type, columns.data + plane * plane_size * size, 1, std::ssize(terms), terms.data());
-        std::ranges::fill(sums, 0);
-        for_each_tap(window, [&](int64_t tap, int64_t pixel, int64_t target) {
-          for (int64_t p = 0; p < parts; ++p) sums[target * parts + p] += terms[(tap * pixels + pixel) * parts + p];
-        });
-        narrow(sums.data(), std::ssize(sums), type, images.data + plane * area * size);
-      }
+  team.for_ranges(images.count() / area, plane_size / 2, [&](Range planes, int) {
+    const T* terms = columns.as<T>();
+    T* sums = images.as<T>();
+    std::fill_n(sums + planes.begin * area, planes.size() * area, T{});
+    for_each_tap_run(window, [&](std::span<const TapRun> runs) {
+      vectorized([=, step = window.last().stride] {
+        for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+          for (const TapRun run : runs) {
+            const T* __restrict from = terms + plane * plane_size + run.tap * pixels + run.output;
+            T* __restrict to = sums + plane * area + run.input;
+            for (int64_t i = 0; i < run.count; ++i) to[i * step] = static_cast<T>(add(to[i * step], from[i]));
+          }
+        }
+      });
     });
   });
+}
+
+}  // namespace
+
+void for_each_tap_run(const Window& window, FunctionRef<void(std::span<const TapRun>)> visit) {
+  const WindowAxis& x = window.last();
+  const int64_t pixels = window.product(&WindowAxis::out);
+  Window::Lines lines;
+  std::vector<TapRun> runs;
+  for (int64_t line = 0; line * x.out < pixels; ++line) {
+    window.input_lines(line, lines);
+    for (int64_t k = 0; k < x.kernel; ++k) {
+      const int64_t offset = k * x.dilation - x.pad;
+      const int64_t first = ceil_div(std::max<int64_t>(-offset, 0), x.stride);
+      const int64_t end = std::min(x.out, ceil_div(std::max<int64_t>(x.in - offset, 0), x.stride));
+      for (int64_t i = 0; i < std::ssize(lines) && first < end; ++i) {
+        if (lines[i] >= 0)
+          runs.push_back(
+              {i * x.kernel + k, line * x.out + first, lines[i] * x.in + first * x.stride + offset, end - first});
+      }
+    }
+    if (runs.size() < 1024 && (line + 1) * x.out < pixels) continue;
+    visit(runs);
+    runs.clear();
+  }
+}
+
+void fold(const Window& window, const Tensor& columns, const Tensor& images, Team& team) {
+  const auto sum = [&]<class T>(T) {
+    if constexpr (!std::is_same_v<T, std::array<uint64_t, 2>>) fold_with<T>(window, columns, images, team, std::plus());
+  };
+  switch (images.type) {
+    case ElementType::Float: return sum(float{});
+    case ElementType::Double: return sum(double{});
+    case ElementType::Complex64: return sum(std::complex<float>());
+    case ElementType::Complex128: return sum(std::complex<double>());
+    case ElementType::Bool: return fold_with<uint8_t>(window, columns, images, team, std::logical_or());
+    // Signed integers wrap around as unsigned ones do.
+    default: with_element_size(element_size(images.type), sum);
+  }
 }
 
 Dims unfolded_shape(const WindowAttributes& window, int64_t groups, const Inference& node) {

@@ -5,24 +5,16 @@
 // Convolution as a matrix product over spelled-out windows. It serves the types and variants that have no kernel.
 namespace ortolan::engine {
 
-// Calls visit(tap, output pixel, input pixel) for each tap of one image that does not fall into the padding.
-template <class Visit>
-void for_each_tap(const Window& window, const Visit& visit) {
-  const WindowAxis& x = window.last();
-  const int64_t pixels = window.product(&WindowAxis::out);
-  Window::Lines lines;
-  for (int64_t line = 0; line * x.out < pixels; ++line) {
-    window.input_lines(line, lines);
-    for (int64_t tap = 0; tap < std::ssize(lines) * x.kernel; ++tap) {
-      const int64_t source = lines[tap / x.kernel];
-      const int64_t offset = tap % x.kernel * x.dilation - x.pad;
-      for (int64_t i = 0; source >= 0 && i < x.out; ++i) {
-        const int64_t position = i * x.stride + offset;
-        if (position >= 0 && position < x.in) visit(tap, line * x.out + i, source * x.in + position);
-      }
-    }
-  }
-}
+// Consecutive output pixels that one tap connects with input pixels, which lie the last axis's stride apart.
+struct TapRun {
+  int64_t tap;
+  int64_t output;
+  int64_t input;
+  int64_t count;
+};
+
+// All taps of one image that do not fall into the padding, many runs at a time.
+void for_each_tap_run(const Window& window, FunctionRef<void(std::span<const TapRun>)> visit);
 
 // Adds dense columns [images, channels, taps, output pixels] up into dense images.
 void fold(const Window& window, const Tensor& columns, const Tensor& images, Team& team);

@@ -80,7 +80,10 @@ void Elementwise::run(Execution& node) const {
   }
   if (const Function::DirectLoop loop = function.direct_loop(node.in(0).type);
       loop && node.in(0).type == node.inputs.back()->type) {
-    return map_runs(node, function.name == "Pow" ? 30 : 0.7,
+    return map_runs(node,
+                    function.name == "Pow"                                  ? 30
+                    : function.has_integer_loops() || function.is_predicate ? 0.7
+                                                                            : 4,
                     [&, last = node.inputs.size() - 1](const std::byte* const* in, int64_t count, std::byte* out) {
                       loop(in[0], in[last], count, parameters, out);
                     });
@@ -137,8 +140,12 @@ void finish_clip(Lowering& node, Value* low, Value* high) {
   if (node.type() == ElementType::Float && !std::isnan(bounds.p) && !std::isnan(bounds.q))
     return node.finish({apply(node, "Clamp", {x}, bounds)});
   // Exporters also write bounds of shape [1], which must not add an axis to a scalar.
-  if (low) x = apply(node, "Max", {x, reshape(node, low, {})});
-  if (high) x = apply(node, "Min", {x, reshape(node, high, {})});
+  if (low) low = reshape(node, low, {});
+  if (high) high = reshape(node, high, {});
+  if (low && high && (kIndexTypes | TypeSet{ElementType::Double}).contains(node.type()))
+    return node.finish(clip(), {x, low, high});
+  if (low) x = apply(node, "Max", {x, low});
+  if (high) x = apply(node, "Min", {x, high});
   node.finish({x});
 }
 

@@ -41,5 +41,7 @@ Value* apply(Builder& builder, std::string_view function, std::vector<Value*> in
 std::optional<Instruction> instruction_of(const Node& node);
 
 OperatorPtr where();
+// Of float64, int32 or int64, between two scalars.
+OperatorPtr clip();
 
 }  // namespace ortolan::engine

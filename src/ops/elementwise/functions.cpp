@@ -5,51 +5,51 @@
 #include <functional>
 #include <limits>
 #include <numbers>
+#include <span>
 
-#include "kernels/kernels.h"
+#include "kernels/vectorized.h"
+#include "ops/elementwise/exponential.h"
 
 namespace ortolan::engine {
 namespace {
 
-template <class F, class Wide>
-void loop(const Wide* a, const Wide* b, int64_t count, Parameters parameters, Wide* out) {
-  for (int64_t i = 0; i < count; ++i) {
-    if constexpr (std::is_invocable_v<F, Wide>) {
-      out[i] = static_cast<Wide>(F()(a[i]));
-    } else if constexpr (std::is_invocable_v<F, Wide, Wide>) {
-      out[i] = static_cast<Wide>(F()(a[i], b[i]));
-    } else {
-      out[i] = static_cast<Wide>(F()(a[i], parameters.p, parameters.q));
+// F takes (x), (a, b) or (x, p, q). It gets elements of type T as Wide.
+template <class F, class T, class Wide, class Result>
+void loop_as(const void* a, const void* b, int64_t count, Parameters parameters, void* out) {
+  // A bool is stored as any byte.
+  using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+  vectorized([=] {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto at = [i](const void* x) {
+        return static_cast<Wide>(static_cast<T>(static_cast<const Stored*>(x)[i]));
+      };
+      Result& result = static_cast<Result*>(out)[i];
+      if constexpr (std::is_invocable_v<F, Wide>) {
+        result = static_cast<Result>(F()(at(a)));
+      } else if constexpr (std::is_invocable_v<F, Wide, Wide>) {
+        result = static_cast<Result>(F()(at(a), at(b)));
+      } else {
+        result = static_cast<Result>(F()(at(a), parameters.p, parameters.q));
+      }
     }
-  }
+  });
 }
 
-// A bool is stored as any byte.
-template <class F, class T, bool kIsPredicate>
-void direct_loop(const std::byte* a, const std::byte* b, int64_t count, Parameters parameters, std::byte* out) {
-  using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
-  using Result = std::conditional_t<kIsPredicate, bool, T>;
-  // Comparing needs no more bits. For the rest, the compiler finds those that it can drop.
-  using Wide =
-      std::conditional_t<kIsPredicate, Stored, std::conditional_t<std::is_floating_point_v<T>, double, int64_t>>;
-  for (int64_t i = 0; i < count; ++i) {
-    const auto at = [i](const std::byte* x) {
-      return static_cast<Wide>(static_cast<T>(reinterpret_cast<const Stored*>(x)[i]));
-    };
-    Result& result = reinterpret_cast<Result*>(out)[i];
-    if constexpr (std::is_invocable_v<F, Wide>) {
-      result = static_cast<Result>(F()(at(a)));
-    } else if constexpr (std::is_invocable_v<F, Wide, Wide>) {
-      result = static_cast<Result>(F()(at(a), at(b)));
-    } else {
-      result = static_cast<Result>(F()(at(a), parameters.p, parameters.q));
-    }
-  }
+template <class F, class Wide>
+void loop(const Wide* a, const Wide* b, int64_t count, Parameters parameters, Wide* out) {
+  loop_as<F, Wide, Wide, Wide>(a, b, count, parameters, out);
 }
+
+// Comparing needs no more bits. For the rest, the compiler finds those that it can drop.
+template <class F, class T, bool kIsPredicate>
+constexpr Function::DirectLoop direct_loop =
+    loop_as<F, T, std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>, bool>;
+template <class F, class T>
+constexpr Function::DirectLoop direct_loop<F, T, false> =
+    loop_as<F, T, std::conditional_t<std::is_floating_point_v<T>, double, int64_t>, T>;
 
 using Symbolic = decltype(Function::symbolic);
 
-// F takes (x), (a, b) or (x, p, q).
 template <class F>
 constexpr Function on_floats(std::string_view name, std::optional<Opcode> opcode, F /*function*/) {
   constexpr bool kIsBinary = std::is_invocable_v<F, double, double>;
@@ -57,7 +57,10 @@ constexpr Function on_floats(std::string_view name, std::optional<Opcode> opcode
   if constexpr (std::is_invocable_v<F, double>) is_predicate = std::is_same_v<std::invoke_result_t<F, double>, bool>;
   if constexpr (std::is_invocable_v<F, double, double, double>)
     is_predicate = std::is_same_v<std::invoke_result_t<F, double, double, double>, bool>;
-  return {name, kIsBinary ? 2 : 1, kFloats, is_predicate, opcode, {loop<F, double>, nullptr, nullptr}, nullptr};
+  return {name,    kIsBinary ? 2 : 1,
+          kFloats, is_predicate,
+          opcode,  {loop<F, double>, nullptr, nullptr},
+          nullptr, {nullptr, direct_loop<F, double, false>}};
 }
 
 // For a function that takes less time than widening its operand.
@@ -101,7 +104,12 @@ constexpr Function on_integers(std::string_view name, F /*function*/) {
           {nullptr, loop<F, int64_t>, loop<F, uint64_t>},
           nullptr,
           {nullptr, nullptr, direct_loop<F, int32_t, false>, direct_loop<F, int64_t, false>,
-           direct_loop<F, uint8_t, false>}};
+           direct_loop<F, uint8_t, false>, direct_loop<F, uint32_t, false>}};
+}
+
+constexpr Function with_loop(ElementType type, Function::DirectLoop loop, Function function) {
+  function.direct_loops[std::ranges::find(kCommonTypes, type) - kCommonTypes.begin()] = loop;
+  return function;
 }
 
 constexpr Function also_on(TypeSet types, Function function) {
@@ -126,9 +134,19 @@ constexpr Wrapping<std::multiplies<>> kTimes;
 constexpr auto kNegate = []<class T>(T x) { return kTimes(x, static_cast<T>(-1)); };
 
 constexpr auto kDivide = []<class T>(T a, T b) {
-  check(kIsFloat<T> || b != 0, "integer division by zero");
+  if constexpr (kIsFloat<T>) return a / b;
+  check(b != 0, "integer division by zero");
   return std::is_signed_v<T> && b == static_cast<T>(-1) ? kNegate(a) : a / b;
 };
+
+// Vectors cannot divide integers, but a float64 quotient of these truncates to the same.
+void divide_int32(const void* a, const void* b, int64_t count, Parameters parameters, void* out) {
+  int rare = 0;
+  for (const int32_t divisor : std::span(static_cast<const int32_t*>(b), count))
+    rare |= int{divisor == 0} | int{divisor == -1};
+  (rare != 0 ? direct_loop<decltype(kDivide), int32_t, false>
+             : loop_as<std::divides<>, int32_t, double, int32_t>)(a, b, count, parameters, out);
+}
 
 // With the sign of the dividend.
 constexpr auto kRemainder = []<class T>(T a, T b) {
@@ -186,7 +204,7 @@ double probit(double p) {
   return x;
 }
 
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double sigmoid(double x) { return 1 / (1 + Exponential(-x).value()); }
 double hard_sigmoid(double x, double p, double q) { return std::clamp(p * x + q, 0.0, 1.0); }
 // x * gate, where the gate vanishes faster than x grows.
 double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
@@ -211,10 +229,10 @@ constexpr Function kFunctions[] = {
     on_numbers("Add", Opcode::Add, Wrapping<std::plus<>>(), ORTOLAN_ON_DIMS(a + b)),
     on_numbers("Sub", Opcode::Sub, Wrapping<std::minus<>>(), ORTOLAN_ON_DIMS(a - b)),
     on_numbers("Mul", Opcode::Mul, kTimes, ORTOLAN_ON_DIMS(a* b)),
-    on_numbers("Div", Opcode::Div, kDivide, quotient),
+    with_loop(ElementType::Int32, divide_int32, on_numbers("Div", Opcode::Div, kDivide, quotient)),
     on_numbers("Mod", kNoKernel, kModulo, remainder),
     on_numbers("Fmod", kNoKernel, kRemainder, remainder),
-    on_numbers("Pow", kNoKernel, kPower),
+    with_loop(ElementType::Float, loop_as<decltype(kPower), float, float, float>, on_numbers("Pow", kNoKernel, kPower)),
     on_numbers(
         "Min", Opcode::Min, [](auto a, auto b) { return b < a || std::isnan(b) ? b : a; }, ORTOLAN_ON_DIMS(min(a, b))),
     on_numbers(
@@ -237,10 +255,10 @@ constexpr Function kFunctions[] = {
     on_floats("Round", Opcode::Round, [](double x) { return std::nearbyint(x); }),
     on_floats("Sqrt", Opcode::Sqrt, [](double x) { return std::sqrt(x); }),
     on_floats("Reciprocal", Opcode::Reciprocal, [](double x) { return 1 / x; }),
-    on_floats("Exp", Opcode::Exp, [](double x) { return std::exp(x); }),
+    on_floats("Exp", Opcode::Exp, [](double x) { return Exponential(x).value(); }),
     on_floats("Log", Opcode::Log, [](double x) { return std::log(x); }),
     also_on(kIntegers, on_floats("Erf", Opcode::Erf, [](double x) { return std::erf(x); })),
-    on_floats("Tanh", Opcode::Tanh, [](double x) { return std::tanh(x); }),
+    on_floats("Tanh", Opcode::Tanh, [](double x) { return hyperbolic_tangent(x); }),
     on_floats("Sin", Opcode::Sin, [](double x) { return std::sin(x); }),
     on_floats("Cos", Opcode::Cos, [](double x) { return std::cos(x); }),
     on_floats("Tan", Opcode::Tan, [](double x) { return std::tan(x); }),

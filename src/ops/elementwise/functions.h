@@ -21,7 +21,7 @@ struct Function {
   template <class Wide>
   using Loop = void (*)(const Wide* a, const Wide* b, int64_t count, Parameters, Wide* out);
   // The same on elements as they are stored.
-  using DirectLoop = void (*)(const std::byte* a, const std::byte* b, int64_t count, Parameters, std::byte* out);
+  using DirectLoop = void (*)(const void* a, const void* b, int64_t count, Parameters, void* out);
 
   std::string_view name;
   int arity;

@@ -1,5 +1,6 @@
 #include "ops/elementwise/runs.h"
 
+#include "kernels/vectorized.h"
 #include "tensor/copy.h"
 #include "tensor/strided_loop.h"
 
@@ -24,7 +25,7 @@ class Stage {
       auto* to = reinterpret_cast<T*>(room_);
       for (int64_t r = 0, height = rows, width = columns; r < height; ++r, to += width) {
         if (step == 0 && width > 8) {
-          std::fill_n(to, width, T(source[r * row_step]));
+          vectorized([=, value = source[r * row_step]] { std::fill_n(to, width, T(value)); });
         } else {
           for (int64_t c = 0; c < width; ++c) to[c] = source[r * row_step + c * step];
         }

@@ -5,7 +5,7 @@
 
 namespace ortolan::engine {
 
-inline constexpr int64_t kLongestRun = 512;
+inline constexpr int64_t kLongestRun = 1024;
 
 // Calls `function` on contiguous runs of a node's output and of its inputs, up to three, however those broadcast.
 void map_runs(Execution& node, double cycles_per_element,

@@ -99,6 +99,33 @@ bool multiply_vector(Execution& node) {
   return true;
 }
 
+// A packed column would use one lane of each vector.
+void multiply_by_column(Execution& node, int64_t a_stride, const float* packed, int64_t depth,
+                        const BoundEpilogue& epilogue) {
+  const Kernels& k = kernels();
+  auto* column = node.scratch.take<float>(depth);
+  for (int64_t i = 0; i < depth; ++i) column[i] = packed[i * k.lanes];
+  constexpr int64_t kPiece = 64;
+  const int64_t rows = node.out().count();
+  node.team.for_ranges(ceil_div(rows, kPiece), (depth + 16) * kPiece / 4, [&](Range pieces, int) {
+    const FloatMode mode(FloatMode::kFlush);
+    for (int64_t first = pieces.begin * kPiece; first < pieces.end * kPiece; first += kPiece) {
+      const int64_t count = std::min(kPiece, rows - first);
+      float sums[kPiece];
+      k.dot_rows(column, node.in(0).as<float>() + first * a_stride, a_stride, count, depth, sums);
+      const Finish finish = epilogue.finish(first, 0);
+      float* y = node.out().as<float>() + first;
+      for (int64_t i = 0; i < count; ++i) {
+        const float added =
+            (finish.bias ? *finish.bias : 0) + (finish.addend ? finish.addend[i * finish.addend_stride] : 0);
+        y[i] = std::min(std::max(sums[i] + added, finish.low), finish.high);
+      }
+      epilogue.run_program(y, 1, first, count, {0, 1});
+    }
+  });
+  node.operations = 2.0 * static_cast<double>(depth * rows);
+}
+
 }  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b, Assumptions& assumptions) {
@@ -173,6 +200,8 @@ void MatMul::run(Execution& node) const {
   const int64_t rows = node.out().count() / batches / right.columns;
 
   const BoundEpilogue epilogue(*this, node, node.out().rank() - 1);
+  if (right.columns == 1 && right.matrices == 1 && rows >= 64 && right.depth >= kernels().lanes)
+    return multiply_by_column(node, a_stride, packed, right.depth, epilogue);
   const Blocking blocking(batches, rows, right.columns, right.depth, node.team);
   blocking.run(node.team, [&](const Blocking::Block& block, int) {
     const int64_t row = block.batch * rows + block.rows.begin;

@@ -1,5 +1,8 @@
+#include <cstring>
+
+#include "kernels/vectorized.h"
 #include "ops/linear/matmul.h"
-#include "tensor/widen.h"
+#include "tensor/copy.h"
 
 // Matrix products for the types that have no kernel.
 namespace ortolan::engine {
@@ -21,57 +24,77 @@ class WideMatMul final : public Operator {
 
   // Unsigned sums wrap around, where signed ones would be undefined.
   void run(Execution& node) const override {
-    kFloats.contains(node.out().type) ? multiply<double>(node) : multiply<uint64_t>(node);
+    if (node.out().type == ElementType::Double) return multiply<double>(node);
+    with_element_size(element_size(node.out().type), [&]<class T>(T) {
+      if constexpr (std::is_integral_v<T>) multiply<T>(node);
+    });
   }
 
  private:
-  static constexpr int64_t kTile = 4;
-  static constexpr int64_t kBlockRows = 64;
+  static constexpr int64_t kRows = 6;
+  static constexpr int64_t kBlockRows = 22 * kRows;
+  template <class T>
+  static constexpr int64_t kWidth = 64 / sizeof(T);
 
-  template <class Wide>
+  // Each task is a block of rows times a panel of columns.
+  template <class T>
   static void multiply(Execution& node) {
     const MatrixStacks s(node);
-    const ElementType type = node.out().type;
-    const int64_t size = element_size(type);
     const int64_t blocks = ceil_div(s.rows, kBlockRows);
-    const PerMember<Wide> lefts =
-        node.scratch.take_for_each<Wide>(node.team.size(), std::min(round_up(s.rows, kTile), kBlockRows) * s.depth);
-    const PerMember<Wide> panels = node.scratch.take_for_each<Wide>(node.team.size(), (kTile + 1) * s.depth);
-    node.team.for_ranges(
-        s.count * blocks, std::min(s.rows, kBlockRows) * s.columns * s.depth, [&](Range range, int member) {
-          for (int64_t i = range.begin; i < range.end; ++i) {
-            const int64_t first = i % blocks * kBlockRows;
-            const int64_t rows = std::min(kBlockRows, s.rows - first);
-            std::fill(lefts[member] + rows * s.depth, lefts[member] + round_up(rows, kTile) * s.depth, 0);
-            widen(type, node.in(0).data + (s.a_matrix(i / blocks) * s.rows + first) * s.depth * size, 1, rows * s.depth,
-                  lefts[member]);
-            const std::byte* b = node.in(1).data + s.b_matrix(i / blocks) * s.depth * s.columns * size;
-            std::byte* c = node.out().data + (i / blocks * s.rows + first) * s.columns * size;
-            for (int64_t column = 0; column < s.columns; column += kTile) {
-              const int64_t width = std::min(kTile, s.columns - column);
-              Wide* strip = panels[member] + kTile * s.depth;
-              for (int64_t j = 0; j < kTile; ++j) {
-                widen(type, b + (column + std::min(j, width - 1)) * size, s.columns, s.depth, strip);
-                for (int64_t k = 0; k < s.depth; ++k) panels[member][k * kTile + j] = strip[k];
-              }
-              for (int64_t row = 0; row < rows; row += kTile) {
-                Wide sums[kTile][kTile] = {};
-                add_tile(lefts[member] + row * s.depth, panels[member], s.depth, sums);
-                for (int64_t r = 0; r < std::min(kTile, rows - row); ++r)
-                  narrow(sums[r], width, type, c + ((row + r) * s.columns + column) * size);
-              }
-            }
-          }
-        });
+    const int64_t strips = ceil_div(s.columns, kWidth<T>);
+    const PerMember<T> panels = node.scratch.take_for_each<T>(node.team.size(), checked_mul(kWidth<T>, s.depth));
+    const int64_t cycles = 20 + (kRows + std::min(s.rows, kBlockRows)) * s.depth;
+    node.team.for_ranges(s.count * blocks * strips, cycles, [&](Range tasks, int member) {
+      T* panel = panels[member];
+      for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+        const int64_t matrix = task / strips / blocks;
+        const int64_t first = task / strips % blocks * kBlockRows;
+        const int64_t column = task % strips * kWidth<T>;
+        const int64_t width = std::min(kWidth<T>, s.columns - column);
+        const T* b = node.in(1).as<T>() + s.b_matrix(matrix) * s.depth * s.columns;
+        for (int64_t k = 0; k < s.depth; ++k) copy_row(b + k * s.columns + column, width, panel + k * kWidth<T>);
+        const T* a = node.in(0).as<T>() + (s.a_matrix(matrix) * s.rows + first) * s.depth;
+        T* c = node.out().as<T>() + (matrix * s.rows + first) * s.columns + column;
+        vectorized(
+            [=, rows = std::min(kBlockRows, s.rows - first), depth = s.depth, stride = s.columns](auto multiply_add) {
+              for (int64_t row = 0; row < rows; row += kRows)
+                multiply_tile(a + row * depth, panel, depth, std::min(kRows, rows - row), width, c + row * stride,
+                              stride, multiply_add);
+            });
+      }
+    });
   }
 
-  template <class Wide>
-  static void add_tile(const Wide* __restrict a, const Wide* __restrict b, int64_t depth, Wide (&sums)[kTile][kTile]) {
-    for (int64_t k = 0; k < depth; ++k) {
-#pragma GCC unroll 16
-      for (int64_t i = 0; i < kTile * kTile; ++i)
-        sums[i / kTile][i % kTile] += a[i / kTile * depth + k] * b[k * kTile + i % kTile];
+  template <class T>
+  static void copy_row(const T* from, int64_t width, T* to) {
+    if (width == kWidth<T>) {
+      std::memcpy(to, from, sizeof(T) * kWidth<T>);
+    } else {
+      std::fill(std::copy_n(from, width, to), to + kWidth<T>, T{});
     }
+  }
+
+  template <class T>
+  static void multiply_tile(const T* a, const T* b, int64_t depth, int64_t rows, int64_t width, T* c, int64_t stride,
+                            auto multiply_add) {
+    T sums[kRows][kWidth<T>] = {};
+    const T* lefts[kRows];
+    for (int64_t r = 0; r < kRows; ++r) lefts[r] = a + std::min(r, rows - 1) * depth;
+    for (int64_t k = 0; k < depth; ++k) {
+      // With this and the partial unrolling, the compiler makes its vectors along the rows.
+      asm("" : "+r"(b));
+#pragma GCC unroll 6
+      for (int64_t r = 0; r < kRows; ++r) {
+#pragma GCC unroll 2
+        for (int64_t j = 0; j < kWidth<T>; ++j) sums[r][j] = multiply_add(lefts[r][k], b[j], sums[r][j]);
+      }
+      b += kWidth<T>;
+    }
+    T tile[kRows][kWidth<T>];
+    for (int64_t r = 0; r < kRows; ++r) {
+      for (int64_t j = 0; j < kWidth<T>; ++j) tile[r][j] = sums[r][j];
+    }
+    for (int64_t r = 0; r < rows; ++r) std::copy_n(tile[r], width, c + r * stride);
   }
 };
 

@@ -8,6 +8,7 @@ namespace ortolan::engine {
 namespace {
 
 // Fills the output with runs of `length` elements of the dense data. Run i starts at element source(i).
+// Each range of runs gets a copy of `source`, and asks it in order.
 template <class Source>
 void gather_runs(Execution& node, int64_t length, const Source& source) {
   const Tensor& y = node.out();
@@ -15,12 +16,11 @@ void gather_runs(Execution& node, int64_t length, const Source& source) {
     node.team.for_ranges(y.count() / length, 10 + length * static_cast<int64_t>(sizeof(T)) / 4, [&](Range runs, int) {
       const T* from = node.in(0).as<T>();
       T* to = y.as<T>();
-      for (int64_t i = runs.begin; i < runs.end; ++i) {
-        if (length == 1) {
-          to[i] = from[source(i)];
-        } else {
-          std::copy_n(from + source(i), length, to + i * length);
-        }
+      Source own = source;
+      if (length == 1) {
+        for (int64_t i = runs.begin; i < runs.end; ++i) to[i] = from[own(i)];
+      } else {
+        for (int64_t i = runs.begin; i < runs.end; ++i) std::copy_n(from + own(i), length, to + i * length);
       }
     });
   });
@@ -59,10 +59,14 @@ class Gather final : public Indexing {
     const int64_t size = x.shape[axis];
     const int64_t length = element_count(x.shape, axis + 1);
     const int64_t count = node.in(1).count();
-    gather_runs(node, length, [&](int64_t i) {
-      const int64_t outer = i < count ? 0 : i / count;
-      return (outer * size + index_at(node.in(1), i - outer * count, size)) * length;
-    });
+    const auto gather = [&](const auto* indices) {
+      gather_runs(node, length, [=, outer = int64_t{0}](int64_t i) mutable {
+        // A division for each run would cost more than the run.
+        if (i >= (outer + 1) * count) outer = i < (outer + 2) * count ? outer + 1 : i / count;
+        return (outer * size + checked_index(indices[i - outer * count], size)) * length;
+      });
+    };
+    node.in(1).type == ElementType::Int64 ? gather(node.in(1).as<int64_t>()) : gather(node.in(1).as<int32_t>());
   }
 
  private:

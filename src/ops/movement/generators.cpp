@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/limits.h"
+#include "kernels/vectorized.h"
 #include "ops/registry.h"
 #include "tensor/strings.h"
 #include "tensor/widen.h"
@@ -100,15 +101,22 @@ class RangeOf final : public Operator {
       Wide delta;
       widen(y.type, node.in(0).data, 1, 1, &start);
       widen(y.type, node.in(2).data, 1, 1, &delta);
-      constexpr int64_t kRun = 256;
-      Wide values[kRun];
-      for (int64_t first = 0; first < y.count(); first += kRun) {
-        const int64_t count = std::min(kRun, y.count() - first);
-        for (int64_t i = 0; i < count; ++i) values[i] = start + static_cast<Wide>(first + i) * delta;
-        narrow(values, count, y.type, y.data + first * element_size(y.type));
-      }
+      constexpr int kRun = 512;
+      node.team.for_ranges(ceil_div(y.count(), kRun), kRun / 2, [&](Range runs, int) {
+        Wide values[kRun];
+        for (int64_t first = runs.begin * kRun; first < runs.end * kRun; first += kRun) {
+          const auto count = static_cast<int>(std::min<int64_t>(kRun, y.count() - first));
+          vectorized([=, to = +values, base = static_cast<Wide>(first)] {
+            // Integers can be added up, which vectors do faster than they multiply.
+            Wide next = start + base * delta;
+            for (int i = 0; i < count; ++i, next += delta)
+              to[i] = std::is_integral_v<Wide> ? next : start + (base + static_cast<Wide>(i)) * delta;
+          });
+          narrow(values, count, y.type, y.data + first * element_size(y.type));
+        }
+      });
     };
-    with_wide_type(y.type, fill);
+    kFloats.contains(y.type) ? fill(double{}) : fill(uint64_t{});
   }
 
  private:
@@ -149,11 +157,40 @@ Tensor constant_value(const Lowering& node) {
   return *sparse;
 }
 
+class EyeLike final : public Operator {
+ public:
+  EyeLike(ElementType type, int64_t diagonal)
+      : Operator("EyeLike"), one_(scalar_tensor(type, 1)), diagonal_(diagonal) {}
+
+  void infer_types(Inference& node) const override { node.out().type = one_.type; }
+
+  void infer_shapes(Inference& node) const override {
+    node.expect_rank(0, 2, 2);
+    node.out().shape = node.shape(0);
+  }
+
+  void arrange(Arrangement& /*node*/) const override {}
+
+  void run(Execution& node) const override {
+    const Tensor& y = node.out();
+    const int64_t width = y.shape[1];
+    const int64_t size = element_size(y.type);
+    node.team.for_ranges(y.shape[0], 10 + width * size / 16, [&](Range rows, int) {
+      std::fill_n(y.data + rows.begin * width * size, rows.size() * width * size, std::byte{0});
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        if (diagonal_ >= -row && diagonal_ < width - row)
+          std::copy_n(one_.data, size, y.data + (row * width + row + diagonal_) * size);
+      }
+    });
+  }
+
+ private:
+  Tensor one_;
+  int64_t diagonal_;
+};
+
 void lower_eye_like(Lowering& node) {
-  Value* shape = node.emit("Shape", {node.emit("Transpose", {node.input(0)}, {{"perm", Integers{0, 1}}})});
-  Value* eye = node.emit("Expand", {node.scalar(node.element_type("dtype", node.type()), 1), shape});
-  for (const int upper : {0, 1}) eye = node.emit("Trilu", {eye, Shape{node.integer("k", 0)}}, {{"upper", upper}});
-  node.finish({eye});
+  node.finish(std::make_shared<EyeLike>(node.element_type("dtype", node.type()), node.integer("k", 0)));
 }
 
 constexpr OperatorEntry kEntries[] = {

@@ -6,10 +6,12 @@ namespace ortolan::engine {
 
 // Counts a negative index from the end.
 inline int64_t checked_index(int64_t index, int64_t size) {
+  if (static_cast<uint64_t>(index) < static_cast<uint64_t>(size)) [[likely]]
+    return index;
   // With copies, the arguments need no addresses on the usual path.
-  if (index < -size || index >= size)
+  if (index < -size || index >= 0)
     fail(ErrorCode::InvalidArgument, "the index {} is out of range for an axis of size {}", +index, +size);
-  return index < 0 ? index + size : index;
+  return index + size;
 }
 
 inline int64_t index_at(const Tensor& indices, int64_t position, int64_t size) {
@@ -20,11 +22,12 @@ inline int64_t index_at(const Tensor& indices, int64_t position, int64_t size) {
 // Calls visit(i, offset) for some rows of the dense indices of GatherElements or ScatterElements, with the offset that
 // index i names in `data`.
 template <class Visit>
-void for_element_indices(const Tensor& data, const Tensor& indices, size_t axis, Range rows, const Visit& visit) {
+void for_element_indices(const Tensor& data, const Tensor& indices, size_t axis, Range rows, Visit visit) {
   Strides others = data.strides;
   others[axis] = 0;
   const int64_t length = indices.shape.back();
-  const auto walk = [&, size = data.shape[axis], stride = data.strides[axis], step = others.back()](const auto* index) {
+  const auto walk = [&, visit, length, size = data.shape[axis], stride = data.strides[axis],
+                     step = others.back()](const auto* index) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       int64_t offset = offset_of(row, indices.shape, others, data.rank() - 1);
       for (int64_t i = row * length, end = i + length; i < end; ++i, offset += step)

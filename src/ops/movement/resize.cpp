@@ -128,7 +128,7 @@ struct AxisPass {
 
   template <class T>
   void run(const T* from, T* to, T fill, Team& team) const {
-    if (inner == 1 && outer > 1 &&
+    if (inner <= 4 && outer > 1 &&
         std::all_of(table.sources, table.sources + out * table.taps, [](int64_t source) { return source >= 0; })) {
       if (table.taps == 1) return run_on_lines<1>(from, to, team);
       if constexpr (std::is_floating_point_v<T>) {
@@ -148,23 +148,37 @@ struct AxisPass {
 
   template <int kTaps, class T>
   void run_on_lines(const T* from, T* to, Team& team) const {
-    team.for_ranges(outer, 2 * kTaps * out, [=, *this](Range lines, int) {
-      for (int64_t line = lines.begin; line < lines.end; ++line) {
-        const T* x = from + line * in;
-        T* y = to + line * out;
-        for (int64_t place = 0, count = out; place < count; ++place) {
-          if constexpr (kTaps == 1) {
-            y[place] = x[table.sources[place]];
-          } else {
-            T sum = 0;
+    const auto run_with = [&](auto width) {
+      team.for_ranges(outer, 2 * kTaps * out * inner, [&, width](Range lines, int) {
+        const Table own = table;
+        const int64_t channels = width;
+        for (int64_t line = lines.begin; line < lines.end; ++line) {
+          const T* x = from + line * in * width;
+          T* y = to + line * out * width;
+#pragma GCC unroll 2
+          for (int64_t place = 0, count = out; place < count; ++place) {
 #pragma GCC unroll 4
-            for (int tap = 0; tap < kTaps; ++tap)
-              sum += static_cast<T>(table.weights[place * kTaps + tap]) * x[table.sources[place * kTaps + tap]];
-            y[place] = sum;
+            for (int64_t i = 0; i < channels; ++i) y[place * width + i] = blend<kTaps>(own, place, x + i, width);
           }
         }
-      }
-    });
+      });
+    };
+    inner == 1   ? run_with(std::integral_constant<int64_t, 1>())
+    : inner == 3 ? run_with(std::integral_constant<int64_t, 3>())
+                 : run_with(inner);
+  }
+
+  template <int kTaps, class T>
+  static T blend(const Table& table, int64_t place, const T* x, int64_t step) {
+    if constexpr (kTaps == 1) {
+      return x[table.sources[place] * step];
+    } else {
+      T sum = 0;
+#pragma GCC unroll 4
+      for (int tap = 0; tap < kTaps; ++tap)
+        sum += static_cast<T>(table.weights[place * kTaps + tap]) * x[table.sources[place * kTaps + tap] * step];
+      return sum;
+    }
   }
 
   template <class T>
@@ -243,9 +257,12 @@ class Resize final : public Operator {
   void run(Execution& node) const override {
     const Tensor& y = node.out();
     const std::vector<AxisMap> maps = maps_of(node);
-    // Inner axes go first: the last pass, which usually writes the most, then moves the longest runs.
-    Axes order = row_major(y.rank());
-    std::ranges::stable_sort(order, {}, [&](int64_t axis) { return std::pair(y.strides[axis], y.shape[axis]); });
+    Axes inner_first = row_major(y.rank());
+    std::ranges::stable_sort(inner_first, {}, [&](int64_t axis) { return std::pair(y.strides[axis], y.shape[axis]); });
+    // Outer axes move the longest runs, so they go where the data is largest: first to shrink, and last to grow.
+    Axes order = inner_first;
+    const auto shrinks = [&](int64_t axis) { return maps[axis].out < maps[axis].in; };
+    std::reverse(order.begin(), std::stable_partition(order.begin(), order.end(), shrinks));
     const auto changes = [&](int64_t axis) {
       return maps[axis].in != maps[axis].out || maps[axis].scale != 1 || maps[axis].roi_start != 0 ||
              maps[axis].roi_end != 1;
@@ -255,12 +272,14 @@ class Resize final : public Operator {
 
     const Tensor fill = scalar_tensor(y.type, settings_.extrapolation);
     const std::byte* from = node.in(0).data;
-    int64_t outer = node.in(0).count();
-    int64_t inner = 1;
+    Shape sizes = node.in(0).shape;
     for (const int64_t axis : order) {
       const AxisMap& map = maps[axis];
-      outer /= map.in;
       if (changes(axis)) {
+        int64_t inner = 1;
+        for (size_t i = 0; inner_first[i] != axis; ++i) inner *= sizes[inner_first[i]];
+        const int64_t outer = element_count(sizes) / inner / map.in;
+        sizes[axis] = map.out;
         std::byte* to = --passes == 0
                             ? y.data
                             : node.scratch.take<std::byte>(checked_mul(outer, map.out * inner * element_size(y.type)));
@@ -272,7 +291,6 @@ class Resize final : public Operator {
                                         : with_float_type(y.type, run_as);
         from = to;
       }
-      inner *= map.out;
     }
   }
 

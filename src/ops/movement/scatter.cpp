@@ -212,11 +212,15 @@ class OneHot final : public Operator {
     const int64_t inner = element_count(y.shape, axis + 1);
     copy(node.in(2).view({}, {}), y, node.team);
     with_element_size(element_size(y.type), [&]<class T>(T) {
-      for (int64_t i = 0; i < node.in(0).count(); ++i) {
-        const int64_t index = node.in(0).as<int64_t>()[i];
-        if (index >= -depth && index < depth)
-          y.as<T>()[(i / inner * depth + (index + depth) % depth) * inner + i % inner] = node.in(2).as<T>()[1];
-      }
+      node.team.for_ranges(node.in(0).count() / inner, 10 * inner, [&, on = node.in(2).as<T>()[1]](Range outer, int) {
+        for (int64_t i = outer.begin; i < outer.end; ++i) {
+          for (int64_t j = 0; j < inner; ++j) {
+            const int64_t index = node.in(0).as<int64_t>()[i * inner + j];
+            if (index >= -depth && index < depth)
+              y.as<T>()[(i * depth + (index < 0 ? index + depth : index)) * inner + j] = on;
+          }
+        }
+      });
     });
   }
 

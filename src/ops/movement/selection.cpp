@@ -44,12 +44,19 @@ class NonZero final : public AllocatingOperator {
       });
     }
     const int64_t found = x.count() - std::ranges::count(truths, 0);
-    auto* next = node.allocate_output(0, {std::ssize(x.shape), found}).as<int64_t>();
-    for (int64_t i = 0; i < x.count() && x.rank() > 0; ++i) {
-      if (truths[i] == 0) continue;
-      for (int64_t axis = std::ssize(x.shape) - 1, rest = i; axis >= 0; rest /= x.shape[axis--])
-        next[axis * found] = rest % x.shape[axis];
-      ++next;
+    auto* places = node.allocate_output(0, {std::ssize(x.shape), found}).as<int64_t>();
+    if (x.rank() == 0) return;
+    const int64_t last = std::ssize(x.shape) - 1;
+    const int64_t length = x.shape[last];
+    for (int64_t row = 0, next = 0; next < found; ++row) {
+      const int64_t first = next;
+      // Each column is written, and stays if it counts. A branch on that would be mispredicted.
+      for (int64_t column = 0; column < length && next < found; ++column) {
+        places[last * found + next] = column;
+        next += truths[row * length + column] != 0 ? 1 : 0;
+      }
+      for (int64_t axis = last - 1, rest = row; axis >= 0 && next > first; rest /= x.shape[axis--])
+        std::fill(places + axis * found + first, places + axis * found + next, rest % x.shape[axis]);
     }
   }
 };
@@ -76,13 +83,22 @@ class Unique final : public AllocatingOperator {
     with_comparable_elements(node.in(0), [&]<class T>(const std::vector<T>& parts) {
       const size_t width = parts.size() / std::max<int64_t>(count, 1);
       const auto slice = [&](int64_t i) { return std::span(parts).subspan(i * width, width); };
-      const auto is_before = [&](int64_t i, int64_t j) {
-        return std::ranges::lexicographical_compare(slice(i), slice(j), [](const T& a, const T& b) {
-          if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
-          return a < b;
-        });
+      const auto is_less = [](const T& a, const T& b) {
+        if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
+        return a < b;
       };
-      std::ranges::stable_sort(order, is_before);
+      const auto is_before = [&](int64_t i, int64_t j) {
+        return std::ranges::lexicographical_compare(slice(i), slice(j), is_less);
+      };
+      if (width == 1) {
+        // Values that move with their places are sorted much sooner.
+        std::vector<std::pair<T, int64_t>> pairs(count);
+        for (int64_t i = 0; i < count; ++i) pairs[i] = {parts[i], i};
+        std::ranges::stable_sort(pairs, [&](const auto& a, const auto& b) { return is_less(a.first, b.first); });
+        for (int64_t i = 0; i < count; ++i) order[i] = pairs[i].second;
+      } else {
+        std::ranges::stable_sort(order, is_before);
+      }
       for (int64_t i = 0; i < count; ++i) {
         if (i == 0 || is_before(order[i - 1], order[i])) groups.push_back({i, i});
         ++groups.back().end;

@@ -55,10 +55,12 @@ class Random final : public Drawing {
  private:
   void draw(Execution& node, Generator& generator) const override {
     with_float_type(type_, [&]<class T>(T) {
-      std::normal_distribution<T> normal;
-      std::uniform_real_distribution<T> uniform;
-      for (T& x : node.out().elements<T>())
-        x = first_ + (is_normal_ ? normal(generator) * second_ : uniform(generator) * (T{second_} - first_));
+      auto fill = [&, own = generator, offset = T{first_}](auto distribution, T scale) mutable {
+        for (T& x : node.out().elements<T>()) x = offset + distribution(own) * scale;
+        generator = own;
+      };
+      is_normal_ ? fill(std::normal_distribution<T>(), second_)
+                 : fill(std::uniform_real_distribution<T>(), T{second_} - first_);
     });
   }
 

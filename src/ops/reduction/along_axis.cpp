@@ -1,9 +1,10 @@
 #include "ops/reduction/along_axis.h"
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 
-#include "kernels/dispatch.h"
+#include "kernels/vectorized.h"
 #include "ops/elementwise/functions.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
@@ -88,9 +89,10 @@ class Cumulative final : public Operator {
 
   void run(Execution& node) const override {
     const size_t axis = checked_axis(node.integer(1), node.out().rank());
+    const bool has_few_columns = element_count(node.out().shape, axis + 1) < kFewestColumns;
+    if (!has_few_columns && !is_exclusive_ && function_.direct_loop(node.out().type)) return run_directly(node, axis);
     with_wide_type(node.out().type, [&]<class Wide>(Wide) {
-      element_count(node.out().shape, axis + 1) < kFewestColumns ? run_by_lines<Wide>(node, axis)
-                                                                 : run_by_rows<Wide>(node, axis);
+      has_few_columns ? run_by_lines<Wide>(node, axis) : run_by_rows<Wide>(node, axis);
     });
   }
 
@@ -137,9 +139,39 @@ class Cumulative final : public Operator {
     });
   }
 
+  // Each row of the output is the total for the next.
+  void run_directly(Execution& node, size_t axis) const {
+    const Tensor& y = node.out();
+    const Function::DirectLoop merge = function_.direct_loop(y.type);
+    const int64_t size = element_size(y.type);
+    for_bands(node, axis, [&](const Band& band) {
+      const std::byte* totals = nullptr;
+      for (int64_t i = 0; i < y.shape[axis]; ++i) {
+        const int64_t offset = band.offset(is_reversed_ ? y.shape[axis] - 1 - i : i) * size;
+        if (i == 0) std::copy_n(node.in(0).data + offset, band.columns * size, y.data + offset);
+        if (i > 0) merge(totals, node.in(0).data + offset, band.columns, {}, y.data + offset);
+        totals = y.data + offset;
+      }
+    });
+  }
+
   const Function& function_;
   bool is_exclusive_;
   bool is_reversed_;
+};
+
+// A float32 and its place as one number. Of two such numbers the higher has the higher float, and of equal floats the
+// earlier place. Comparing them needs no branch.
+struct Ranked {
+  static constexpr int64_t kLongest = UINT32_MAX;
+
+  // NaN is the highest.
+  static int32_t order_of(float x) {
+    const auto bits = std::bit_cast<int32_t>(x + 0.0F);
+    return std::isnan(x) ? INT32_MAX : bits ^ (bits >> 31 & INT32_MAX);
+  }
+  static int64_t of(int32_t order, int64_t place) { return int64_t{order} << 32 | (kLongest - place); }
+  static int64_t place_of(int64_t ranked) { return ~ranked & kLongest; }
 };
 
 // The second input is k. NaN counts as the largest value, and of equal values the first wins.
@@ -170,6 +202,9 @@ class TopK final : public Operator {
     const size_t axis = checked_axis(axis_, node.out().rank());
     const int64_t k = node.out().shape[axis];
     const PerMember<int64_t> orders = node.scratch.take_for_each<int64_t>(node.team.size(), node.in(0).shape[axis]);
+    const int64_t length = node.in(0).shape[axis];
+    const bool has_float_rows = node.out().type == ElementType::Float && element_count(node.out().shape, axis + 1) == 1;
+    if (has_float_rows && length <= std::min(64 * k, Ranked::kLongest)) return in_float_rows(node, length, k, orders);
     with_wide_type(node.out().type, [&]<class Wide>(Wide) {
       const PerMember<Wide> chosen = node.scratch.take_for_each<Wide>(node.team.size(), k);
       for_lines<Wide>(node, axis, [&](int64_t line, std::span<Wide> values, int member) {
@@ -185,6 +220,7 @@ class TopK final : public Operator {
           std::ranges::make_heap(best, comes_first);
           Wide worst = values[best[0]];
           for (int64_t i = k; i < std::ssize(values); ++i) {
+            if (i % kBlock == 0) i = first_promising_block<Wide>(values, i, worst);
             if ((wants_largest_ ? values[i] <= worst : values[i] >= worst) || !comes_first(i, best[0])) continue;
             std::ranges::pop_heap(best, comes_first);
             best.back() = i;
@@ -205,6 +241,52 @@ class TopK final : public Operator {
   }
 
  private:
+  static constexpr int64_t kBlock = 32;
+
+  // Passes over whole blocks of values that do not beat `worst`, but never over the last.
+  template <class Wide>
+  int64_t first_promising_block(std::span<const Wide> values, int64_t first, Wide worst) const {
+    vectorized([=, &first, wants_largest = wants_largest_] {
+      for (; first + kBlock < std::ssize(values); first += kBlock) {
+        int64_t losers = 0;
+        for (const Wide value : values.subspan(first, kBlock))
+          losers += (wants_largest ? value <= worst : value >= worst) ? 1 : 0;
+        if (losers < kBlock) return;
+      }
+    });
+    return first;
+  }
+
+  void in_float_rows(Execution& node, int64_t length, int64_t k, PerMember<int64_t> rooms) const {
+    node.team.for_ranges(node.out().count() / k, 10 * length, [&, length, k](Range rows, int member) {
+      int64_t* ranks = rooms[member];
+      const int32_t flip = wants_largest_ ? 0 : -1;
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const float* x = node.in(0).as<float>() + row * length;
+        for (int64_t i = 0; i < length; ++i) ranks[i] = Ranked::of(Ranked::order_of(x[i]) ^ flip, i);
+        if (k <= 8) {
+          // Each round carries the highest that is left to the front.
+          for (int64_t front = 0; front < k; ++front) {
+            int64_t highest = ranks[front];
+            for (int64_t i = front + 1; i < length; ++i) {
+              const int64_t rank = ranks[i];
+              ranks[i] = std::min(rank, highest);
+              highest = std::max(rank, highest);
+            }
+            ranks[front] = highest;
+          }
+        } else {
+          std::nth_element(ranks, ranks + k - 1, ranks + length, std::greater());
+          std::sort(ranks, ranks + k, std::greater());
+        }
+        for (int64_t i = 0; i < k; ++i) {
+          const int64_t place = node.out(1).as<int64_t>()[row * k + i] = Ranked::place_of(ranks[i]);
+          node.out().as<float>()[row * k + i] = x[place];
+        }
+      }
+    });
+  }
+
   int64_t axis_;
   bool wants_largest_;
 };
@@ -246,14 +328,32 @@ struct Extreme {
     return found;
   }
 
+  void in_short_rows(const float* x, int64_t row_length, Range rows, int64_t* places) const {
+    with_row_length(row_length, [&](auto length) {
+      // A tie goes to the later place if that gains one.
+      vectorized([=, sign = is_largest ? 1.0F : -1.0F, gain = prefers_last] {
+        for (int64_t row = rows.begin; row < rows.end; ++row) {
+          int32_t best = INT32_MIN;
+          int32_t found = 0;
+          for (int32_t i = 0; i < length; ++i) {
+            const int32_t order = Ranked::order_of(sign * x[row * length + i]);
+            found = order > best - (gain && i > 0 ? 1 : 0) ? i : found;
+            best = std::max(best, order);
+          }
+          places[row] = found;
+        }
+      });
+    });
+  }
+
   void in_float_rows(Execution& node, int64_t length, int64_t* places) const {
     const auto reduce = kernels().reduce_row;
     node.team.for_ranges(node.in(0).count() / length, length / 2 + 20, [&](Range rows, int) {
+      if (length < 16) return in_short_rows(node.in(0).as<float>(), length, rows, places);
       for (int64_t i = rows.begin; i < rows.end; ++i) {
         const std::span<const float> row(node.in(0).as<float>() + i * length, length);
-        const float best = length < 16 || prefers_last
-                               ? NAN
-                               : reduce(is_largest ? Reduction::Max : Reduction::Min, row.data(), length);
+        const float best =
+            prefers_last ? NAN : reduce(is_largest ? Reduction::Max : Reduction::Min, row.data(), length);
         places[i] = std::isnan(best) ? in_line(row) : place_of_value(row, best);
       }
     });

@@ -125,10 +125,19 @@ void normalize_planes(const Groups& g, Execution& node) {
       const float* x = node.in(0).as<float>() + group * g.size * g.pixels;
       float* y = node.out().as<float>() + group * g.size * g.pixels;
       const Moments moments = k.moments(x, g.size * g.pixels, true);
+      const float factor = inverse_deviation(moments.variance, g.epsilon);
+      // A mean within a deviation of zero loses no digits when it is scaled along.
+      const bool needs_centring = !(std::abs(moments.mean) * factor <= 1);
       for (int64_t i = 0; i < g.size; ++i, x += g.pixels, y += g.pixels) {
         const int64_t channel = (group * g.size + i) % g.channels;
-        k.normalize(x, moments, inverse_deviation(moments.variance, g.epsilon), nullptr, nullptr, g.pixels, y);
-        k.affine(y, g.parameter(1, channel), g.parameter(2, channel), g.pixels, y);
+        const float scale = g.parameter(1, channel);
+        const float bias = g.parameter(2, channel);
+        if (needs_centring) {
+          k.normalize(x, moments, factor, nullptr, nullptr, g.pixels, y);
+          k.affine(y, scale, bias, g.pixels, y);
+        } else {
+          k.affine(x, factor * scale, bias - moments.mean * factor * scale, g.pixels, y);
+        }
       }
     }
   });

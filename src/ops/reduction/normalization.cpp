@@ -2,6 +2,7 @@
 #include "ops/movement/reshape.h"
 #include "ops/reduction/norm.h"
 #include "ops/registry.h"
+#include "tensor/widen.h"
 
 // The normalizing operators, as the float32 norms where those apply and as plain arithmetic elsewhere.
 namespace ortolan::engine {
@@ -80,6 +81,13 @@ void finish_group_norm(Lowering& node, int64_t groups) {
   node.finish({with_shape_of(node, merge_axes(node, scaled_and_shifted(node, y, parameter(1), parameter(2)), 1), x)});
 }
 
+// Such a mean loses next to no digits when it is scaled along, which saves a subtraction.
+bool is_near_zero(const Value* mean, const Value* variance) {
+  return mean->constant && variance->constant &&
+         std::ranges::equal(to_vector<double>(*mean->constant), to_vector<double>(*variance->constant),
+                            [](double m, double v) { return m * m <= 16 * v; });
+}
+
 // Plain arithmetic, which folds into a convolution before it or fuses with whatever follows.
 void lower_batch_norm(Lowering& node) {
   Value* x = node.input(0);
@@ -102,7 +110,13 @@ void lower_batch_norm(Lowering& node) {
   }
   Value* deviation = node.emit("Sqrt", {node.emit("Add", {per_channel(variance), epsilon_of(node)})});
   Value* factor = node.emit("Div", {per_channel(parameter(1)), deviation});
-  results[0] = scaled_and_shifted(node, node.emit("Sub", {x, per_channel(mean)}), factor, per_channel(parameter(2)));
+  Value* shift = per_channel(parameter(2));
+  if (is_near_zero(mean, variance)) {
+    shift = node.emit("Sub", {shift, node.emit("Mul", {per_channel(mean), factor})});
+  } else {
+    x = node.emit("Sub", {x, per_channel(mean)});
+  }
+  results[0] = scaled_and_shifted(node, x, factor, shift);
   node.finish(results);
 }
 

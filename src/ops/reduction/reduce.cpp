@@ -3,8 +3,9 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <set>
 
-#include "kernels/dispatch.h"
+#include "kernels/vectorized.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/movement/reshape.h"
@@ -36,27 +37,71 @@ void for_pieces(const Extents& e, int64_t width, double cycles_per_element, Team
   });
 }
 
-// A call of the kernel would cost more than such a row.
-constexpr int64_t kShortRow = 8;
+template <class T, class Merge>
+T reduce_line(const T* x, int64_t length, Merge merge) {
+  // The compiler may not reorder floats, so they are dealt out here.
+  constexpr int64_t kWays = 16;
+  if (std::is_integral_v<T> || length < kWays) return std::accumulate(x + 1, x + length, *x, merge);
+  T parts[kWays];
+  std::copy_n(x, kWays, parts);
+  int64_t done = kWays;
+  for (; done + kWays <= length; done += kWays) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kWays; ++i) parts[i] = merge(parts[i], x[done + i]);
+  }
+  for (int64_t half = kWays / 2; half > 0; half /= 2) {
+    for (int64_t i = 0; i < half; ++i) parts[i] = merge(parts[i], parts[half + i]);
+  }
+  return std::accumulate(x + done, x + length, parts[0], merge);
+}
 
-void reduce_short_rows(Reduce::Kind kind, const Extents& e, Execution& node) {
+// For contiguous rows that are not empty. Only floats have a mean here.
+template <class T>
+void reduce_rows(Reduce::Kind kind, const Extents& e, Execution& node) {
   const auto reduce_with = [&](auto merge) {
-    node.team.for_ranges(e.outer, 2 * e.length, [&, length = e.length](Range rows, int) {
-      const float* x = node.in(0).as<float>() + rows.begin * length;
-      const float divisor = kind == Reduce::kMean ? static_cast<float>(length) : 1;
-      for (float& y : node.out().elements<float>().subspan(rows.begin, rows.size())) {
-        y = std::accumulate(x + 1, x + length, *x, merge) / divisor;
-        x += length;
+    node.team.for_ranges(e.outer, 4 + e.length / 2, [&](Range rows, int) {
+      const T* x = node.in(0).as<T>() + rows.begin * e.length;
+      T* y = node.out().as<T>() + rows.begin;
+      const auto reduce_all = [=](auto length) {
+        vectorized([=] {
+          for (int64_t i = 0; i < rows.size(); ++i) y[i] = reduce_line(x + i * length, length, merge);
+        });
+      };
+      if constexpr (std::is_same_v<T, float>) {
+        with_row_length(e.length, reduce_all);
+      } else {
+        reduce_all(e.length);
       }
+      for (int64_t i = 0; kind == Reduce::kMean && i < rows.size(); ++i) y[i] /= static_cast<T>(e.length);
     });
   };
-  if (kind == Reduce::kMax) return reduce_with([](float a, float b) { return std::isnan(b) ? b : std::max(a, b); });
-  if (kind == Reduce::kMin) return reduce_with([](float a, float b) { return std::isnan(b) ? b : std::min(a, b); });
-  reduce_with(std::plus());
+  if (kind == Reduce::kMax) return reduce_with([](T a, T b) { return b > a || std::isnan(b) ? b : a; });
+  if (kind == Reduce::kMin) return reduce_with([](T a, T b) { return b < a || std::isnan(b) ? b : a; });
+  reduce_with([](T a, T b) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(static_cast<std::make_unsigned_t<T>>(a) + static_cast<std::make_unsigned_t<T>>(b));
+    } else {
+      return a + b;
+    }
+  });
+}
+
+// A few contiguous columns fill the vectors when several rows count as one.
+void reduce_dense_columns(Reduction reduction, const float* x, int64_t rows, int64_t columns, float* out) {
+  constexpr int64_t kJoined = 32;
+  constexpr int64_t kFewColumns = 16;
+  const auto reduce = kernels().reduce_columns;
+  if (columns > kFewColumns || rows < 4 * kJoined) return reduce(reduction, x, columns, rows, columns, out);
+  float partial[2 * kJoined * kFewColumns];
+  const int64_t width = kJoined * columns;
+  reduce(reduction, x, width, rows / kJoined, width, partial);
+  std::copy(x + rows / kJoined * width, x + rows * columns, partial + width);
+  reduce(reduction, partial, columns, kJoined + rows % kJoined, columns, out);
 }
 
 void reduce_floats(Reduce::Kind kind, Extents e, Execution& node) {
-  if (e.inner == 1 && e.length > 0 && e.length <= kShortRow) return reduce_short_rows(kind, e, node);
+  // A call of the kernel would cost more than such a row.
+  if (e.inner == 1 && e.length > 0 && e.length <= 8) return reduce_rows<float>(kind, e, node);
   const Kernels& k = kernels();
   const Reduction reduction = kind == Reduce::kMax   ? Reduction::Max
                               : kind == Reduce::kMin ? Reduction::Min
@@ -74,7 +119,7 @@ void reduce_floats(Reduce::Kind kind, Extents e, Execution& node) {
         const Range rows = part_of(e.length, bands, i % bands);
         const float* band = x + (i / bands * e.length + rows.begin) * e.inner;
         if (e.inner == 1) partial[i] = k.reduce_row(reduction, band, rows.size());
-        if (e.inner > 1) k.reduce_columns(reduction, band, e.inner, rows.size(), e.inner, partial + i * e.inner);
+        if (e.inner > 1) reduce_dense_columns(reduction, band, rows.size(), e.inner, partial + i * e.inner);
       }
     });
     x = partial;
@@ -189,15 +234,39 @@ void Reduce::run(Execution& node) const {
   }
   extents.outer = results / extents.inner;
   if (x.type == ElementType::Float && kind != kProduct) return reduce_floats(kind, extents, node);
+  if (extents.inner == 1 && extents.length > 0 && kind != kProduct) {
+    if (x.type == ElementType::Double) return reduce_rows<double>(kind, extents, node);
+    if (x.type == ElementType::Int32 && kind != kMean) return reduce_rows<int32_t>(kind, extents, node);
+    if (x.type == ElementType::Int64 && kind != kMean) return reduce_rows<int64_t>(kind, extents, node);
+  }
   with_wide_type(x.type, [&]<class Wide>(Wide) { reduce_widened<Wide>(kind, extents, node); });
 }
 
 namespace {
 
+// The last neighbours among the axes, if others lie apart from them. Reducing those first saves a copy of the input.
+Shape inner_axes(const Fact& x, const Value* axes) {
+  if (!x.shape || !axes || !axes->constant || axes->fact.type != ElementType::Int64) return {};
+  std::set<int64_t> rest;
+  const int64_t rank = std::ssize(*x.shape);
+  for (const int64_t axis : to_vector<int64_t>(*axes->constant)) {
+    if (axis < -rank || axis >= rank) return {};
+    rest.insert((axis + rank) % rank);
+  }
+  Shape inner;
+  while (!rest.empty() && (inner.empty() || *rest.rbegin() == inner.back() - 1))
+    inner.push_back(rest.extract(*rest.rbegin()).value());
+  return rest.empty() ? Shape() : inner;
+}
+
 Value* reduce(Lowering& node, Reduce::Kind kind, Value* x, bool keeps_axes = false) {
   const auto without_axes = node.flag("noop_with_empty_axes") ? Reduce::kNoAxes : Reduce::kAllAxes;
-  return node.add(std::make_shared<Reduce>(kind, keeps_axes || node.flag("keepdims", true), without_axes),
-                  {x, node.integers_from("axes", 1)});
+  Value* axes = node.integers_from("axes", 1);
+  // A mean of integers is truncated, and a product of floats is computed with a wider range. Neither may be split.
+  const bool may_split = kind == Reduce::kMean ? kFloats.contains(x->fact.type) : kind != Reduce::kProduct;
+  if (const Shape inner = may_split ? inner_axes(x->fact, axes) : Shape(); !inner.empty())
+    x = node.add(std::make_shared<Reduce>(kind, true, without_axes), {x, node.integers(inner)});
+  return node.add(std::make_shared<Reduce>(kind, keeps_axes || node.flag("keepdims", true), without_axes), {x, axes});
 }
 
 template <Reduce::Kind kKind>

@@ -96,11 +96,12 @@ void Softmax::run(Execution& node) const {
   node.team.for_ranges(x.count() / length, 3 * length / 2 + 60, [&](Range rows, int member) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       float* y = node.out().as<float>() + row * length;
-      const float largest = k.scale_and_max(x.as<float>() + row * length, 1, nullptr, length, y);
-      const float sum = k.exp_and_sum(y, largest, length, takes_log_ ? spare[member] : y);
+      const float* from = x.as<float>() + row * length;
+      const float largest = k.reduce_row(Reduction::Max, from, length);
+      const float sum = k.exp_and_sum(from, largest, length, takes_log_ ? spare[member] : y);
       if (takes_log_) {
-        k.normalize(y, {largest, log_of_sum(sum, {spare[member], static_cast<size_t>(length)}), 0}, 1, nullptr, nullptr,
-                    length, y);
+        k.normalize(from, {largest, log_of_sum(sum, {spare[member], static_cast<size_t>(length)}), 0}, 1, nullptr,
+                    nullptr, length, y);
       } else {
         k.affine(y, 1 / sum, 0, length, y);
       }

@@ -8,28 +8,26 @@
 namespace ortolan::engine {
 namespace {
 
-// The sum over k of weights[k] * cos(2 pi k n / period).
-void finish_cosine_window(Lowering& node, std::initializer_list<double> weights) {
+// first + second * cos(x) + third * cos(2x), with x = 2 pi n / period.
+void finish_cosine_window(Lowering& node, double first, double second, double third = 0) {
   Value* size = cast(node, node.input(0), ElementType::Double);
   Value* period = node.emit("Max", {node.emit("Sub", {size, node.flag("periodic", true) ? 0.0 : 1.0}), 1.0});
   Value* places =
       cast(node, node.emit("Range", {node.scalar(node.type(), 0), node.input(0), 1.0}), ElementType::Double);
-  Arguments terms;
-  for (const double weight : weights) {
-    Value* angles = node.emit(
-        "Div", {node.emit("Mul", {places, 2 * std::numbers::pi * static_cast<double>(terms.size())}), period});
-    terms.emplace_back(node.emit("Mul", {node.emit("Cos", {angles}), weight}));
-  }
+  Value* cosine = node.emit("Cos", {node.emit("Div", {node.emit("Mul", {places, 2 * std::numbers::pi}), period})});
+  // With cos(2x) = 2 cos(x)^2 - 1.
+  Value* factor = third == 0 ? node.scalar(ElementType::Double, second)
+                             : node.emit("Add", {node.emit("Mul", {cosine, 2 * third}), second});
+  Value* window = node.emit("Add", {node.emit("Mul", {cosine, factor}), first - third});
   const ElementType type = node.element_type("output_datatype", ElementType::Float);
   node.set_result_type(0, type);
   // Rounding first keeps a peak of almost 1 from being truncated to 0.
-  node.finish(
-      {cast(node, node.emit("Sum", terms), kIntegers.contains(type) ? ElementType::Float : ElementType::Double)});
+  node.finish({cast(node, window, kIntegers.contains(type) ? ElementType::Float : ElementType::Double)});
 }
 
 void lower_hamming(Lowering& node) {
-  if (node.opset() < 29) return finish_cosine_window(node, {25.0 / 46, -21.0 / 46});
-  finish_cosine_window(node, {node.number("alpha", 0.54F), -node.number("beta", 0.46F)});
+  if (node.opset() < 29) return finish_cosine_window(node, 25.0 / 46, -21.0 / 46);
+  finish_cosine_window(node, node.number("alpha", 0.54F), -node.number("beta", 0.46F));
 }
 
 // The inputs are the number of bands, the length of the transform, the sample rate, and the lowest and highest
@@ -79,9 +77,9 @@ void lower_mel_weights(Lowering& node) {
 }
 
 constexpr OperatorEntry kEntries[] = {
-    {"HannWindow", 1, 1, [](Lowering& node) { finish_cosine_window(node, {0.5, -0.5}); }},
+    {"HannWindow", 1, 1, [](Lowering& node) { finish_cosine_window(node, 0.5, -0.5); }},
     {"HammingWindow", 1, 1, lower_hamming},
-    {"BlackmanWindow", 1, 1, [](Lowering& node) { finish_cosine_window(node, {0.42, -0.5, 0.08}); }},
+    {"BlackmanWindow", 1, 1, [](Lowering& node) { finish_cosine_window(node, 0.42, -0.5, 0.08); }},
     {"MelWeightMatrix", 5, 5, lower_mel_weights},
 };
 

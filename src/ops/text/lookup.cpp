@@ -10,13 +10,19 @@
 namespace ortolan::engine {
 namespace {
 
-// Equal numbers get equal codes.
-std::vector<int64_t> codes_of(const Tensor& numbers, bool as_floats) {
-  if (!as_floats) return to_vector<int64_t>(numbers);
-  std::vector<int64_t> codes(numbers.count());
-  std::ranges::transform(to_vector<double>(numbers), codes.begin(),
-                         [](double x) { return std::isnan(x) ? -1 : std::bit_cast<int64_t>(x + 0.0); });
-  return codes;
+// Equal elements get equal codes.
+void write_codes(const Tensor& x, bool as_floats, int64_t* codes) {
+  if (x.type == ElementType::String) {
+    std::ranges::transform(x.elements<String>(), codes, [](String text) {
+      return static_cast<int64_t>(std::hash<std::string_view>()(text.view()));
+    });
+  } else if (as_floats) {
+    std::ranges::transform(to_vector<double>(x), codes, [](double number) {
+      return std::isnan(number) ? -1 : std::bit_cast<int64_t>(number + 0.0);
+    });
+  } else {
+    widen(x.type, x.data, 1, x.count(), codes);
+  }
 }
 
 class LookUp final : public ElementMap {
@@ -27,7 +33,9 @@ class LookUp final : public ElementMap {
   void run(Execution& node) const override {
     const Tensor& x = node.in(0);
     const std::span<int64_t> positions = node.out().elements<int64_t>();
-    index_.find(x, positions.data());
+    node.team.for_ranges(x.count(), 30, [&](Range part, int) {
+      index_.find(x.view({part.size()}, {1}, part.begin), positions.data() + part.begin);
+    });
     const int64_t unknown = must_exist_ ? std::ranges::find(positions, index_.size()) - positions.begin() : x.count();
     if (unknown == x.count()) return;
     fail(
@@ -42,27 +50,29 @@ class LookUp final : public ElementMap {
 
 }  // namespace
 
-KeyIndex::KeyIndex(const Tensor& keys) : keys_(dense_copy(keys)) {
-  if (keys.type == ElementType::String) {
-    for (int64_t i = 0; i < size(); ++i) texts_[keys_.as<String>()[i].view()] = i;
-    return;
+KeyIndex::KeyIndex(const Tensor& keys)
+    : keys_(dense_copy(keys)), size_(keys.count()), slots_(std::bit_ceil<size_t>(3 * size() + 2), Slot{0, size()}) {
+  std::vector<int64_t> codes(size());
+  write_codes(keys_, kFloats.contains(keys.type), codes.data());
+  for (int64_t i = 0; i < size(); ++i) slots_[slot_of(codes[i], keys_, i)] = {codes[i], i};
+}
+
+size_t KeyIndex::slot_of(int64_t code, const Tensor& x, int64_t element) const {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const auto bits = static_cast<uint64_t>(code);
+  for (size_t at = (bits ^ bits >> 32) * kGoldenRatio >> std::countl_zero(slots_.size() - 1);;
+       at = (at + 1) & (slots_.size() - 1)) {
+    const Slot& slot = slots_[at];
+    if (slot.position == size_) return at;
+    if (slot.code == code &&
+        (x.type != ElementType::String || keys_.as<String>()[slot.position].view() == x.as<String>()[element].view()))
+      return at;
   }
-  const std::vector<int64_t> codes = codes_of(keys_, kFloats.contains(keys.type));
-  for (int64_t i = 0; i < size(); ++i) numbers_[codes[i]] = i;
 }
 
 void KeyIndex::find(const Tensor& x, int64_t* positions) const {
-  const auto position_in = [&](const auto& table, const auto& key) {
-    const auto found = table.find(key);
-    return found == table.end() ? size() : found->second;
-  };
-  if (x.type == ElementType::String) {
-    std::ranges::transform(x.elements<String>(), positions,
-                           [&](String text) { return position_in(texts_, text.view()); });
-  } else {
-    std::ranges::transform(codes_of(x, kFloats.contains(keys_.type)), positions,
-                           [&](int64_t code) { return position_in(numbers_, code); });
-  }
+  write_codes(x, kFloats.contains(keys_.type), positions);
+  for (int64_t i = 0, count = x.count(); i < count; ++i) positions[i] = slots_[slot_of(positions[i], x, i)].position;
 }
 
 Value* look_up(Builder& builder, Value* x, const Tensor& keys, bool must_exist) {

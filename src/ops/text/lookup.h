@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "graph/lowering.h"
 
 namespace ortolan::engine {
@@ -11,16 +9,25 @@ class KeyIndex {
  public:
   explicit KeyIndex(const Tensor& keys);
 
-  int64_t size() const { return keys_.count(); }
+  int64_t size() const { return size_; }
   // The types that can be looked up.
   TypeSet types() const { return keys_.type == ElementType::String ? kStrings : kNumbers; }
   // The position of each element of a dense tensor, or `size()` where there is none.
   void find(const Tensor& x, int64_t* positions) const;
 
  private:
+  // A number's code stands for it alone. A string's is a hash.
+  struct Slot {
+    int64_t code;
+    int64_t position;
+  };
+
+  // The slot of a key, or the empty one where it would go.
+  size_t slot_of(int64_t code, const Tensor& x, int64_t element) const;
+
   Tensor keys_;
-  std::unordered_map<std::string_view, int64_t> texts_;
-  std::unordered_map<int64_t, int64_t> numbers_;
+  int64_t size_;
+  std::vector<Slot> slots_;  // a power of two, mostly empty
 };
 
 // Adds a node that gives those positions. With `must_exist`, an unknown element is an error.

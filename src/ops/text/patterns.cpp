@@ -22,8 +22,10 @@ class RegexFullMatch final : public ElementMap {
       : ElementMap("RegexFullMatch", kStrings, ElementType::Bool), pattern_(compile(pattern, false)) {}
 
   void run(Execution& node) const override {
-    std::ranges::transform(node.in(0).elements<String>(), node.out().as<bool>(),
-                           [&](String text) { return RE2::FullMatch(text.view(), *pattern_); });
+    node.team.for_ranges(node.out().count(), 150, [&](Range part, int) {
+      for (int64_t i = part.begin; i < part.end; ++i)
+        node.out().as<bool>()[i] = RE2::FullMatch(node.in(0).as<String>()[i].view(), *pattern_);
+    });
   }
 
  private:
@@ -59,14 +61,17 @@ class Tokenizer final : public AllocatingOperator {
   }
 
   void run(Execution& node) const override {
-    std::vector<Tokens> rows;
+    Tokens tokens;
+    std::vector<int64_t> lengths;
     for (const String text : node.in(0).elements<String>()) {
       length_of(text.view());  // rejects what is not UTF-8
-      Tokens& row = rows.emplace_back(token_ ? matches(text.view()) : Tokens{text.view()});
+      Tokens row = token_ ? matches(text.view()) : Tokens{text.view()};
       for (const auto& separator : separators_) row = separated(row, *separator);
       if (marks_) row.insert(row.begin(), "\x02"), row.emplace_back("\x03");
+      tokens.insert(tokens.end(), row.begin(), row.end());
+      lengths.push_back(std::ssize(row));
     }
-    store_padded_rows(node, 0, rows, padding_);
+    store_padded_rows(node, 0, tokens, lengths, padding_);
   }
 
  private:

@@ -4,20 +4,28 @@
 
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <unordered_set>
 
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/runs.h"
 #include "ops/registry.h"
 #include "tensor/widen.h"
 
 namespace ortolan::engine {
 namespace {
 
-constexpr std::string_view kBlanks = " \t\n\v\f\r";
+bool is_blank(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
 std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+// Empty strings for all elements of a dense output.
+std::span<std::string> texts_for(Execution& node, const Tensor& output) {
+  return point_at(node.scratch.take_texts(output.count()), output.as<String>());
 }
 
 // Equal, or StringConcat.
@@ -33,15 +41,21 @@ class StringPair final : public Broadcasting {
   void arrange(Arrangement& /*node*/) const override {}
 
   void run(Execution& node) const override {
-    const Tensor& y = node.out();
-    const Tensor sides[] = {node.in(0).broadcast_to(y.shape), node.in(1).broadcast_to(y.shape)};
-    for (int64_t i = 0; i < y.count(); ++i) {
-      const auto at = [&](const Tensor& x) {
-        return x.as<String>()[offset_of(i, x.shape, x.strides, x.rank())].view();
-      };
-      if (joins_) y.as<String>()[i] = {node.scratch.keep(std::string(at(sides[0])).append(at(sides[1])))};
-      if (!joins_) y.as<bool>()[i] = at(sides[0]) == at(sides[1]);
-    }
+    std::string* texts = joins_ ? node.scratch.take_texts(node.out().count()).data() : nullptr;
+    map_runs(node, 30, [&](const std::byte* const* in, int64_t count, std::byte* out) {
+      for (int64_t i = 0; i < count; ++i) {
+        const std::string_view a = reinterpret_cast<const String*>(in[0])[i].view();
+        const std::string_view b = reinterpret_cast<const String*>(in[1])[i].view();
+        if (joins_) {
+          String* element = reinterpret_cast<String*>(out) + i;
+          std::string& text = texts[element - node.out().as<String>()];
+          text.reserve(a.size() + b.size());
+          *element = {&text.append(a).append(b)};
+        } else {
+          reinterpret_cast<bool*>(out)[i] = a == b;
+        }
+      }
+    });
   }
 
  private:
@@ -54,11 +68,11 @@ class NumbersToStrings final : public ElementMap {
 
   void run(Execution& node) const override {
     with_wide_type(node.in(0).type, [&]<class Wide>(Wide) {
-      std::ranges::transform(to_vector<Wide>(node.in(0)), node.out().as<String>(), [&](Wide x) {
+      std::ranges::transform(to_vector<Wide>(node.in(0)), texts_for(node, node.out()).begin(), [&](Wide x) {
         if constexpr (std::is_integral_v<Wide>) {
-          return String{node.scratch.keep(std::to_string(x))};
+          return std::to_string(x);
         } else {
-          return String{node.scratch.keep(spell(x, node.in(0).type == ElementType::Double))};
+          return spell(x, node.in(0).type == ElementType::Double);
         }
       });
     });
@@ -119,24 +133,24 @@ class StringSplit final : public AllocatingOperator {
   }
 
   void run(Execution& node) const override {
-    std::vector<std::vector<std::string_view>> rows;
-    auto* count = node.allocate_output(1, node.in(0).shape).as<int64_t>();
-    for (const String text : node.in(0).elements<String>())
-      *count++ = std::ssize(rows.emplace_back(split(text.view())));
-    store_padded_rows(node, 0, rows, {});
+    const std::span<int64_t> counts = node.allocate_output(1, node.in(0).shape).elements<int64_t>();
+    std::vector<std::string_view> parts;
+    parts.reserve(2 * counts.size());
+    std::ranges::transform(node.in(0).elements<String>(), counts.begin(),
+                           [&](String text) { return split(text.view(), parts); });
+    store_padded_rows(node, 0, parts, counts, {});
   }
 
  private:
-  // Without a delimiter, any run of blanks is one, and those at the ends do not count.
-  std::vector<std::string_view> split(std::string_view text) const {
-    std::vector<std::string_view> parts;
-    for (;;) {
-      if (delimiter_.empty() && (text = trimmed(text)).empty()) return parts;
-      const size_t end = std::ssize(parts) == most_splits_ ? std::string_view::npos
-                         : delimiter_.empty()              ? text.find_first_of(kBlanks)
-                                                           : text.find(delimiter_);
+  // Without a delimiter, any run of blanks is one, and those at the ends do not count. Returns how many it adds.
+  int64_t split(std::string_view text, std::vector<std::string_view>& parts) const {
+    for (int64_t count = 0;; ++count) {
+      if (delimiter_.empty() && (text = trimmed(text)).empty()) return count;
+      const size_t end = count == most_splits_ ? text.size()
+                         : delimiter_.empty()  ? std::ranges::find_if(text, is_blank) - text.begin()
+                                               : text.find(delimiter_);
       parts.push_back(text.substr(0, end));
-      if (end == std::string_view::npos) return parts;
+      if (end >= text.size()) return count + 1;
       text.remove_prefix(end + delimiter_.size());
     }
   }
@@ -217,17 +231,19 @@ OperatorPtr equal_strings() { return std::make_shared<StringPair>(false); }
 OperatorPtr numbers_to_strings() { return std::make_shared<NumbersToStrings>(); }
 OperatorPtr strings_to_numbers(ElementType type) { return std::make_shared<StringsToNumbers>(type); }
 
-void store_padded_rows(Execution& node, size_t output, const std::vector<std::vector<std::string_view>>& rows,
-                       const std::string& padding) {
+void store_padded_rows(Execution& node, size_t output, std::span<const std::string_view> parts,
+                       std::span<const int64_t> lengths, std::string_view padding) {
   Shape shape = node.in(0).shape;
-  shape.push_back(0);
-  for (const auto& row : rows) shape.back() = std::max(shape.back(), std::ssize(row));
-  auto* next = node.allocate_output(output, shape).as<String>();
-  const String pad = {node.scratch.keep(padding)};
-  for (const auto& row : rows) {
-    for (const std::string_view text : row) *next++ = {node.scratch.keep(std::string(text))};
-    next = std::fill_n(next, shape.back() - std::ssize(row), pad);
-  }
+  shape.push_back(lengths.empty() ? 0 : std::ranges::max(lengths));
+  const std::span<std::string> texts = texts_for(node, node.allocate_output(output, shape));
+  std::vector<int64_t> starts(lengths.size());
+  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), int64_t{0});
+  node.team.for_ranges(std::ssize(lengths), 30 * shape.back(), [&, width = shape.back()](Range rows, int) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      for (int64_t i = 0; i < width; ++i)
+        texts[row * width + i].append(i < lengths[row] ? parts[starts[row] + i] : padding);
+    }
+  });
 }
 
 int32_t take_character(std::string_view& text) {

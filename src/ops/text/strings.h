@@ -26,9 +26,10 @@ class ElementMap : public Operator {
   ElementType to_;
 };
 
-// Gives an output the shape of input 0 and one more axis, as long as the longest row.
-void store_padded_rows(Execution& node, size_t output, const std::vector<std::vector<std::string_view>>& rows,
-                       const std::string& padding);
+// Gives an output the shape of input 0 and one more axis, as long as the longest row. The rows follow each other in
+// `parts`.
+void store_padded_rows(Execution& node, size_t output, std::span<const std::string_view> parts,
+                       std::span<const int64_t> lengths, std::string_view padding);
 
 // Decodes the character at the start of `text`, and removes it. Fails for bytes that are not UTF-8.
 int32_t take_character(std::string_view& text);

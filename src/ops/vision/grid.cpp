@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/vectorized.h"
 #include "ops/convolution/unfold.h"
 #include "ops/elementwise/cast.h"
 #include "ops/linear/matmul.h"
@@ -16,46 +17,83 @@ namespace {
 enum class Mode { Linear, Nearest, Cubic };
 enum class Outside { Zeros, Border, Reflection };
 
-// The pixels that one sample is made of, and their weights.
-class Sample {
+// For each of some samples, the pixels that it is made of and their weights. All channels share them.
+template <class T>
+class Samples {
  public:
-  Sample(Mode mode, Outside outside, bool aligns_corners)
+  static constexpr int64_t kBatch = 256;
+
+  Samples(Mode mode, Outside outside, bool aligns_corners)
       : mode_(mode), outside_(outside), aligns_corners_(aligns_corners) {}
 
-  void start(double weight = 1) { terms_ = {{0, weight}}; }
+  void clear() {
+    terms_.clear();
+    starts_.clear();
+  }
+
+  // Begins the next sample.
+  void start(double weight = 1) {
+    starts_.push_back(terms_.size());
+    terms_.push_back({0, static_cast<Weight>(weight)});
+  }
 
   // `place` counts pixels.
   void add_axis(double place, int64_t size, int64_t stride) {
     if (mode_ != Mode::Cubic) place = inside(place, size);
     const double first =
         mode_ == Mode::Nearest ? std::nearbyint(place) : std::floor(place) - (mode_ == Mode::Cubic ? 1 : 0);
-    const Terms before = std::exchange(terms_, {});
+    Term taps[4];
+    size_t count = 0;
     for (int tap = 0; tap < (mode_ == Mode::Nearest ? 1 : mode_ == Mode::Linear ? 2 : 4); ++tap) {
       const double pixel = inside(first + tap, size);
-      if (!(pixel >= 0 && pixel < static_cast<double>(size))) continue;
-      const double weight = weight_at(std::abs(first + tap - place));
-      for (const Term& term : before)
-        terms_.push_back({term.offset + static_cast<int64_t>(pixel) * stride, term.weight * weight});
+      if (pixel >= 0 && pixel < static_cast<double>(size))
+        taps[count++] = {static_cast<int64_t>(pixel) * stride,
+                         static_cast<Weight>(weight_at(std::abs(first + tap - place)))};
     }
+    const size_t start = starts_.back();
+    const size_t before = terms_.size() - start;
+    for (size_t tap = 1; tap < count; ++tap) {
+      for (size_t i = start; i < start + before; ++i) terms_.push_back(terms_[i].times(taps[tap]));
+    }
+    for (size_t i = start; i < start + before && count > 0; ++i) terms_[i] = terms_[i].times(taps[0]);
+    if (count == 0) terms_.resize(start);
   }
 
-  template <class T>
-  T of(const T* image) const {
-    if constexpr (std::is_floating_point_v<T>) {
-      double sum = 0;
-      for (const Term& term : terms_) sum += term.weight * image[term.offset];
-      return static_cast<T>(sum);
-    } else {
-      return terms_.empty() ? T{} : image[terms_[0].offset];
-    }
+  // Writes a row of samples for each channel.
+  void take(const T* image, int64_t stride, int64_t channels, T* out, int64_t out_stride) const {
+    int64_t c = 0;
+    for (; c + 4 <= channels; c += 4) take<4>(image + c * stride, stride, out + c * out_stride, out_stride);
+    for (; c < channels; ++c) take<1>(image + c * stride, stride, out + c * out_stride, out_stride);
   }
 
  private:
+  using Weight = std::conditional_t<std::is_floating_point_v<T>, T, float>;
+
   struct Term {
     int64_t offset;
-    double weight;
+    Weight weight;
+
+    Term times(Term other) const { return {offset + other.offset, weight * other.weight}; }
   };
-  using Terms = SmallVector<Term, 16>;
+
+  template <int kChannels>
+  void take(const T* image, int64_t stride, T* out, int64_t out_stride) const {
+    const Term* term = terms_.data();
+    for (size_t i = 0; i < starts_.size(); ++i) {
+      T sums[kChannels] = {};
+      for (const Term* end = terms_.data() + (i + 1 < starts_.size() ? starts_[i + 1] : terms_.size()); term != end;
+           ++term) {
+        for (int c = 0; c < kChannels; ++c) {
+          if constexpr (std::is_floating_point_v<T>) {
+            sums[c] += term->weight * image[c * stride + term->offset];
+          } else {
+            sums[c] = image[c * stride + term->offset];
+          }
+        }
+      }
+      for (int c = 0; c < kChannels; ++c) out[c * out_stride + static_cast<int64_t>(i)] = sums[c];
+    }
+  }
 
   double inside(double place, int64_t size) const {
     if (outside_ == Outside::Zeros) return place;
@@ -78,8 +116,23 @@ class Sample {
   Mode mode_;
   Outside outside_;
   bool aligns_corners_;
-  Terms terms_;
+  std::vector<Term> terms_;
+  std::vector<size_t> starts_;
 };
+
+// Calls work(plane, pixels, samples) for batches of the samples of each plane.
+template <class T, class Work>
+void for_batches(Team& team, int64_t planes, int64_t pixels, int64_t channels, const Samples<T>& empty,
+                 const Work& work) {
+  const int64_t batches = ceil_div(pixels, Samples<T>::kBatch);
+  team.for_ranges(planes * batches, pixels / batches * (60 + 4 * channels), [&](Range range, int) {
+    Samples<T> samples = empty;
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      samples.clear();
+      work(i / batches, part_of(pixels, batches, i % batches), samples);
+    }
+  });
+}
 
 class GridSample final : public Operator {
  public:
@@ -124,24 +177,26 @@ class GridSample final : public Operator {
     const Tensor& grid = node.in(1);
     const int64_t rank = grid.shape.back();
     const int64_t pixels = element_count(node.out().shape, 2);
-    node.team.for_ranges(x.shape[0] * pixels, 100 + 6 * x.shape[1], [&](Range range, int) {
-      Sample sample(mode, outside_, aligns_corners_);
-      double places[8];
-      for (int64_t i = range.begin; i < range.end; ++i) {
-        widen(grid.type, grid.data + i * rank * element_size(grid.type), 1, rank, places);
-        sample.start();
+    const Samples<T> empty(mode, outside_, aligns_corners_);
+    for_batches(node.team, x.shape[0], pixels, x.shape[1], empty, [&](int64_t image, Range range, Samples<T>& samples) {
+      double all_places[8 * Samples<T>::kBatch];
+      widen(grid.type, grid.data + (image * pixels + range.begin) * rank * element_size(grid.type), 1,
+            range.size() * rank, all_places);
+      for (int64_t i = 0; i < range.size(); ++i) {
+        const double* places = all_places + i * rank;
+        samples.start();
         for (int64_t axis = 0; axis < rank; ++axis) {
           const auto size = static_cast<double>(x.shape[axis + 2]);
           const double share = (places[rank - 1 - axis] + 1) / 2;
           const double place = aligns_corners_ ? share * (size - 1) : share * size - 0.5;
           // A float32 grid that names the middle between two pixels misses it by its own rounding.
-          sample.add_axis(mode == Mode::Nearest && grid.type != ElementType::Double ? static_cast<float>(place) : place,
-                          x.shape[axis + 2], x.strides[axis + 2]);
+          samples.add_axis(
+              mode == Mode::Nearest && grid.type != ElementType::Double ? static_cast<float>(place) : place,
+              x.shape[axis + 2], x.strides[axis + 2]);
         }
-        for (int64_t c = 0; c < x.shape[1]; ++c)
-          node.out().as<T>()[(i / pixels * x.shape[1] + c) * pixels + i % pixels] =
-              sample.of(x.as<T>() + i / pixels * x.strides[0] + c * x.strides[1]);
       }
+      samples.take(x.as<T>() + image * x.strides[0], x.strides[1], x.shape[1],
+                   node.out().as<T>() + image * x.shape[1] * pixels + range.begin, pixels);
     });
   }
 
@@ -185,12 +240,24 @@ class AffineGrid final : public Operator {
           int64_t rest = line;
           for (int64_t i = 1; i < rank; rest /= shape[rank - i++])
             place[i] = coordinate(rest % shape[rank - i], shape[rank - i]);
-          for (int64_t i = 0; i < rank; ++i) {
+          T* y = node.out().as<T>() + line * width * rank;
+          const auto start_and_slope = [&](int64_t i) {
             const T* row = node.in(0).as<T>() + (rest * rank + i) * (rank + 1);
-            const double start = std::inner_product(place.begin(), place.end(), row, 0.0);
-            const double slope = step * row[0];
-            T* y = node.out().as<T>() + line * width * rank + i;
-            for (int64_t x = 0; x < width; ++x) y[x * rank] = static_cast<T>(start + slope * static_cast<double>(x));
+            return std::pair(std::inner_product(place.begin(), place.end(), row, 0.0), step * row[0]);
+          };
+          if (rank == 2 && width <= INT32_MAX) {
+            vectorized([=, first = start_and_slope(0), second = start_and_slope(1)] {
+              for (int32_t x = 0; x < static_cast<int32_t>(width); ++x) {
+                y[2 * int64_t{x}] = static_cast<T>(first.first + first.second * x);
+                y[2 * int64_t{x} + 1] = static_cast<T>(second.first + second.second * x);
+              }
+            });
+            continue;
+          }
+          for (int64_t i = 0; i < rank; ++i) {
+            const auto [start, slope] = start_and_slope(i);
+            for (int64_t x = 0; x < width; ++x)
+              y[x * rank + i] = static_cast<T>(start + slope * static_cast<double>(x));
           }
         }
       });
@@ -256,22 +323,29 @@ class DeformedWindows final : public Operator {
     const int64_t pixels = element_count(out, 2);
     const int64_t channels = x.shape[1] / offset_groups_;
     // A plane is one tap of one offset group of one image.
-    node.team.for_ranges(x.shape[0] * offset_groups_ * taps, pixels * (100 + 6 * channels), [&](Range planes, int) {
-      Sample sample(Mode::Linear, Outside::Zeros, false);
-      for (int64_t i = planes.begin * pixels; i < planes.end * pixels; ++i) {
-        const int64_t plane = i / pixels;
-        sample.start(node.has(3) ? node.in(3).as<T>()[i] : 1);
-        for (int64_t a = rank - 1, pixel = i % pixels, tap = plane % taps; a >= 0;
-             pixel /= out[a + 2], tap /= kernel[a + 2], --a) {
-          const int64_t regular =
-              pixel % out[a + 2] * window_.stride(a) + tap % kernel[a + 2] * window_.dilation(a) - window_.pad(a);
-          sample.add_axis(static_cast<double>(regular) + node.in(2).as<T>()[(plane * rank + a) * pixels + i % pixels],
-                          x.shape[a + 2], x.strides[a + 2]);
-        }
-        for (int64_t c = plane / taps * channels; c < (plane / taps + 1) * channels; ++c)
-          node.out().as<T>()[(c * taps + plane % taps) * pixels + i % pixels] =
-              sample.of(x.as<T>() + c / x.shape[1] * x.strides[0] + c % x.shape[1] * x.strides[1]);
+    const int64_t planes = x.shape[0] * offset_groups_ * taps;
+    const Samples<T> empty(Mode::Linear, Outside::Zeros, false);
+    for_batches(node.team, planes, pixels, channels, empty, [&](int64_t plane, Range range, Samples<T>& samples) {
+      // For each axis: the output pixel, and where this tap of pixel 0 lies.
+      Shape at(rank);
+      Shape origin(rank);
+      for (int64_t a = rank - 1, pixel = range.begin, tap = plane % taps; a >= 0;
+           pixel /= out[a + 2], tap /= kernel[a + 2], --a) {
+        at[a] = pixel % out[a + 2];
+        origin[a] = tap % kernel[a + 2] * window_.dilation(a) - window_.pad(a);
       }
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        samples.start(node.has(3) ? node.in(3).as<T>()[plane * pixels + i] : 1);
+        for (int64_t a = 0; a < rank; ++a) {
+          const int64_t regular = origin[a] + at[a] * window_.stride(a);
+          samples.add_axis(static_cast<double>(regular) + node.in(2).as<T>()[(plane * rank + a) * pixels + i],
+                           x.shape[a + 2], x.strides[a + 2]);
+        }
+        for (int64_t a = rank - 1; a >= 0 && ++at[a] == out[a + 2]; --a) at[a] = 0;
+      }
+      const int64_t c = plane / taps * channels;
+      samples.take(x.as<T>() + c / x.shape[1] * x.strides[0] + c % x.shape[1] * x.strides[1], x.strides[1], channels,
+                   node.out().as<T>() + (c * taps + plane % taps) * pixels + range.begin, taps * pixels);
     });
   }
 
