@@ -1,6 +1,5 @@
 """Each engine runs in a process of its own, which is frozen except during its turn."""
 
-import ctypes as c
 import multiprocessing
 import os
 import re
@@ -13,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 import ort_client
-from ort_client import Array, Feed, Pointer, as_array, c_array
+from ort_client import Array, Feed, as_array
 
 OPENVINO = Path("openvino")
 
@@ -31,20 +30,15 @@ class LibraryRunner:
 
     def __init__(self, library: Path, model: Path, threads: int) -> None:
         self.session = ort_client.Session(ort_client.Runtime(library), model, threads)
-        self.loop = c.CDLL(str(ort_client.ROOT / "build/lib/librun_loop.so")).run_loop
-        self.loop.restype = Pointer
 
     def run(self, feed: Feed) -> list[Array]:
         return self.session.run(feed)
 
     def prepare(self, feeds: list[Feed]) -> None:
-        self.calls = [self.session.arguments(feed) for feed in feeds]
-        words = [x.value if isinstance(x, c.c_size_t) else c.addressof(x) for call in self.calls for x in call]
-        self.words = c_array(c.c_size_t, words)
+        self.loop = ort_client.RunLoop(self.session, feeds)
 
     def repeat(self, times: int) -> None:
-        runtime = self.session.runtime
-        runtime.check(self.loop(runtime.table, self.session.handle, self.words, len(self.calls), times))
+        self.loop.seconds(times)
 
 
 class OpenVinoRunner:

@@ -5,6 +5,7 @@ import importlib.util
 import math
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -196,6 +197,28 @@ class Session:
         finally:
             for value in (*arguments[1], *arguments[-1]):
                 self.runtime.raw("ReleaseValue", Pointer(value))
+
+
+class RunLoop:
+    """Runs a session from compiled code, so that Python's own cost stays out of the time."""
+
+    def __init__(self, session: Session, feeds: Sequence[Feed]) -> None:
+        self.session, self.calls = session, [session.arguments(feed) for feed in feeds]
+        words = [x.value if isinstance(x, c.c_size_t) else c.addressof(x) for call in self.calls for x in call]
+        self.words = c_array(c.c_size_t, words)
+        self.loop = c.CDLL(str(ROOT / "build/lib/librun_loop.so")).run_loop
+        self.loop.restype = Pointer
+
+    def __del__(self) -> None:
+        for call in self.calls:
+            for value in call[1]:
+                self.session.runtime.raw("ReleaseValue", Pointer(value))
+
+    def seconds(self, passes: int) -> float:
+        """For that many passes over all feeds."""
+        runtime, start = self.session.runtime, time.perf_counter()
+        runtime.check(self.loop(runtime.table, self.session.handle, self.words, len(self.calls), passes))
+        return time.perf_counter() - start
 
 
 def as_array(output: Any) -> Array:

@@ -1,13 +1,11 @@
-// Measures a text encoder under a service's conditions: new shapes, several callers, and a core that is taken.
+// Measures a text encoder under a service's conditions: new shapes, and a core that is taken.
 #include <signal.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdio>
 #include <numeric>
 #include <ortolan/ortolan.hpp>
 #include <random>
-#include <thread>
 
 #include "timing.h"
 
@@ -43,18 +41,10 @@ void new_shapes(const char* path, int threads) {
               100 * (median(ratios) - 1));
 }
 
-double runs_per_second(const Model& model, int callers, int64_t length) {
-  std::atomic<int> runs = 0;
+double runs_per_second(const Model& model, int64_t length) {
+  int runs = 0;
   const Stopwatch stopwatch;
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(callers);
-    for (int i = 0; i < callers; ++i) {
-      threads.emplace_back([&] {
-        for (; stopwatch.seconds() < 0.7; ++runs) seconds_for(model, length);
-      });
-    }
-  }
+  for (; stopwatch.seconds() < 0.7; ++runs) seconds_for(model, length);
   return runs / stopwatch.seconds();
 }
 
@@ -96,12 +86,10 @@ int main(int argc, char** argv) try {
   const Model one(argv[1], {.threads = 1});
   const Model two(argv[1], {.threads = 2});
   for (const int length : {12, 128}) {
-    const auto alone = [&] { return runs_per_second(two, 1, length); };
-    std::printf("Four callers, %d tokens, 2 threads: %.2fx the throughput of one\n", length,
-                median_ratio([&] { return runs_per_second(two, 4, length); }, alone));
+    const auto alone = [&] { return runs_per_second(two, length); };
     const Rival rival;
     std::printf("One core taken, %d tokens: 2 threads take %.2fx the time of 1\n", length,
-                median_ratio([&] { return runs_per_second(one, 1, length); }, alone));
+                median_ratio([&] { return runs_per_second(one, length); }, alone));
   }
   return 0;
 } catch (const std::exception& error) {

@@ -1,11 +1,9 @@
 """Times one-node models beside ONNX Runtime, and prints the worst ratios first."""
 
 import argparse
-import ctypes as c
 import re
 import statistics
 import sys
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ort_client import ROOT, Feed, OrtError, Pointer, Runtime, Session, c_array, installed_peer
+from ort_client import ROOT, Feed, OrtError, RunLoop, Runtime, Session, installed_peer
 from sweep_cases import FAMILIES, Fixed
 
 # The tests have a small case for every operator.
@@ -71,23 +69,12 @@ def large_cases() -> Cases:
         )
 
 
-def seconds_per_run(runtime: Runtime, model: bytes, feed: Feed, threads: int, loop: Any) -> float:
+def seconds_per_run(runtime: Runtime, model: bytes, feed: Feed, threads: int) -> float:
     """The best of a few bursts. The session then goes, so that its threads cannot spin into the other engine's turn."""
-    session = Session(runtime, model, threads)
-    call = session.arguments(feed)
-    words = c_array(c.c_size_t, [x.value if isinstance(x, c.c_size_t) else c.addressof(x) for x in call])
-
-    def burst(runs: int) -> float:
-        start = time.perf_counter()
-        runtime.check(loop(runtime.table, session.handle, words, 1, runs))
-        return (time.perf_counter() - start) / runs
-
-    burst(1)
-    runs = max(1, int(1e-3 / burst(2)))
-    best = min(burst(runs) for _ in range(4))
-    for value in call[1]:
-        runtime.raw("ReleaseValue", Pointer(value))
-    return best
+    loop = RunLoop(Session(runtime, model, threads), [feed])
+    loop.seconds(1)
+    runs = max(1, int(2e-3 / loop.seconds(2)))
+    return min(loop.seconds(runs) for _ in range(4)) / runs
 
 
 def main() -> None:
@@ -98,8 +85,6 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
     runtimes = [Runtime(ROOT / "build/lib/libonnxruntime.so.1"), Runtime(installed_peer())]
-    loop = c.CDLL(str(ROOT / "build/lib/librun_loop.so")).run_loop
-    loop.restype = Pointer
     for size, cases in [("small", small_cases), ("large", large_cases)]:
         rows, absent = [], []
         for label, model, feed in cases():
@@ -112,8 +97,7 @@ def main() -> None:
                 absent.append(label.split()[0])
                 continue
             turns = [
-                [seconds_per_run(runtime, data, feed, arguments.threads, loop) for runtime in runtimes]
-                for _ in range(TURNS)
+                [seconds_per_run(runtime, data, feed, arguments.threads) for runtime in runtimes] for _ in range(TURNS)
             ]
             ours, theirs = map(statistics.median, zip(*turns, strict=True))
             rows.append((theirs / ours, ours, theirs, label))

@@ -3,20 +3,18 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from ort_client import relative_error
+from ort_client import ROOT, relative_error
 
 
 @pytest.mark.parametrize("name", ["sentence_transformers", "fastembed", "rapidocr", "piper", "silero_vad"])
-def test_package(tmp_path_factory, name):
+def test_package(tmp_path, name):
     def run(*options):
-        folder = tmp_path_factory.mktemp(name)
-        subprocess.check_call([sys.executable, *options, Path(__file__).with_name("applications.py"), name, folder])
-        return json.loads((folder / "result.json").read_text())
+        command = [sys.executable, *options, ROOT / "bench/applications.py", name, tmp_path]
+        return json.loads(subprocess.check_output(command, input=b"\n"))
 
     ours, theirs = run("-m", "ortolan"), run()
     assert (ours["engines"], ours["has_theirs"], theirs["has_theirs"]) == (["ortolan._session"], False, True)

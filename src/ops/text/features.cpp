@@ -42,6 +42,10 @@ class CountNgrams final : public Operator {
         column_of_[state] = columns[ngram++];
       }
     }
+    first_.resize(pool.count() + 1);
+    for (const auto& [step, state] : next_) {
+      if (step.first == 0) first_[step.second] = state;
+    }
   }
 
   void infer_types(Inference& node) const override { node.out().type = ElementType::Float; }
@@ -54,8 +58,8 @@ class CountNgrams final : public Operator {
   void run(Execution& node) const override {
     const int64_t rows = node.out().count() / width;
     const int64_t length = node.in(0).count() / rows;
-    node.out().clear();
-    node.team.for_ranges(rows, 50 * length, [&](Range range, int) {
+    node.team.for_ranges(rows, 20 * length + width / 4, [&](Range range, int) {
+      std::fill_n(node.out().as<float>() + range.begin * width, range.size() * width, 0);
       for (int64_t row = range.begin; row < range.end; ++row)
         count(node.in(0).as<int64_t>() + row * length, length, node.out().as<float>() + row * width);
     });
@@ -64,14 +68,20 @@ class CountNgrams final : public Operator {
   int64_t width;
 
  private:
+  // Zero if no n-gram goes on so.
+  int64_t after(int64_t state, int64_t token) const {
+    if (state == 0) return first_[token];
+    const auto found = next_.find({state, token});
+    return found == next_.end() ? 0 : found->second;
+  }
+
   void count(const int64_t* tokens, int64_t length, float* counts) const {
     for (int64_t step = 1; step - 1 <= most_skips_ && step <= length; ++step) {
       for (int64_t first = 0; first < length; ++first) {
         int64_t state = 0;
         for (int64_t size = 1, at = first; size <= longest_ && at < length; ++size, at += step) {
-          const auto found = next_.find({state, tokens[at]});
-          if (found == next_.end()) break;
-          state = found->second;
+          state = after(state, tokens[at]);
+          if (state == 0) break;
           // A single token is the same whatever the step.
           if (size >= shortest_ && (size > 1 || step == 1) && column_of_[state] >= 0) ++counts[column_of_[state]];
         }
@@ -83,6 +93,7 @@ class CountNgrams final : public Operator {
   int64_t longest_;
   int64_t most_skips_;
   std::map<std::pair<int64_t, int64_t>, int64_t> next_;  // a trie: from a state and a token to a state
+  std::vector<int64_t> first_;                           // its first level, by token
   std::vector<int64_t> column_of_;
 };
 

@@ -61,13 +61,17 @@ class Tokenizer final : public AllocatingOperator {
   }
 
   void run(Execution& node) const override {
+    const std::span<const String> texts = node.in(0).elements<String>();
+    std::vector<Tokens> rows(texts.size());
+    int64_t bytes = 0;
+    for (const String text : texts) bytes += std::ssize(text.view());
+    node.team.for_ranges(std::ssize(texts), 100 + 40 * bytes / std::max<int64_t>(std::ssize(texts), 1),
+                         [&](Range part, int) {
+                           for (int64_t i = part.begin; i < part.end; ++i) rows[i] = tokenize(texts[i].view());
+                         });
     Tokens tokens;
     std::vector<int64_t> lengths;
-    for (const String text : node.in(0).elements<String>()) {
-      length_of(text.view());  // rejects what is not UTF-8
-      Tokens row = token_ ? matches(text.view()) : Tokens{text.view()};
-      for (const auto& separator : separators_) row = separated(row, *separator);
-      if (marks_) row.insert(row.begin(), "\x02"), row.emplace_back("\x03");
+    for (const Tokens& row : rows) {
       tokens.insert(tokens.end(), row.begin(), row.end());
       lengths.push_back(std::ssize(row));
     }
@@ -77,7 +81,16 @@ class Tokenizer final : public AllocatingOperator {
  private:
   using Tokens = std::vector<std::string_view>;
 
+  Tokens tokenize(std::string_view text) const {
+    length_of(text);  // rejects what is not UTF-8
+    Tokens row = token_ ? matches(text) : Tokens{text};
+    for (const auto& separator : separators_) row = separated(row, *separator);
+    if (marks_) row.insert(row.begin(), "\x02"), row.emplace_back("\x03");
+    return row;
+  }
+
   static int64_t length_of(std::string_view text) {
+    if (std::ranges::all_of(text, [](uint8_t byte) { return byte < 0x80; })) return std::ssize(text);
     int64_t characters = 0;
     for (; !text.empty(); ++characters) take_character(text);
     return characters;

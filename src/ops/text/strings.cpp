@@ -200,8 +200,15 @@ class StringNormalizer final : public AllocatingOperator {
   static std::string in_case(std::string_view text, Case wanted) {
     if (wanted == kKeep) return std::string(text);
     std::string changed;
+    changed.reserve(text.size());
+    const char first_changed = wanted == kLower ? 'A' : 'a';
     while (!text.empty()) {
       const int32_t character = take_character(text);
+      if (character < 0x80) {
+        changed += static_cast<char>(character >= first_changed && character < first_changed + 26 ? character ^ 0x20
+                                                                                                  : character);
+        continue;
+      }
       utf8proc_uint8_t bytes[4];
       // The capital sharp s is no upper case that locales know.
       const int32_t other = wanted == kLower    ? utf8proc_tolower(character)
@@ -247,9 +254,10 @@ void store_padded_rows(Execution& node, size_t output, std::span<const std::stri
 }
 
 int32_t take_character(std::string_view& text) {
-  int32_t character = 0;
-  const auto length =
-      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
+  int32_t character = static_cast<uint8_t>(text[0]);
+  const auto length = character < 0x80 ? 1
+                                       : utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                                          std::ssize(text), &character);
   check(length > 0, "a string is not valid UTF-8: it has the byte {} where a character must start",
         static_cast<uint8_t>(text[0]));
   text.remove_prefix(length);
