@@ -6,8 +6,8 @@ target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::pr
                       ortolan_re2 ${ORTOLAN_UTF8PROC} ${CMAKE_DL_LIBS})
 
 # Only at this level does GCC vectorize a loop of unknown length. It then also sees overlaps in std::string that are not there.
-set_source_files_properties(tensor/copy.cpp tensor/widen.cpp ops/elementwise/cast.cpp ops/elementwise/functions.cpp ops/elementwise/runs.cpp
-                            ops/convolution/pool.cpp ops/convolution/unfold.cpp ops/linear/other_types.cpp ops/movement/generators.cpp ops/reduction/along_axis.cpp
+set_source_files_properties(tensor/copy.cpp tensor/widen.cpp ops/elementwise/choice.cpp ops/elementwise/functions.cpp ops/elementwise/runs.cpp
+                            ops/convolution/pool.cpp ops/convolution/unfold.cpp ops/linear/other_types.cpp ops/movement/generators.cpp ops/reduction/ranking.cpp
                             ops/reduction/reduce.cpp ops/vision/grid.cpp
                             PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>;$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>")
 

@@ -4,15 +4,16 @@
 
 namespace ortolan::engine {
 
-OperatorEntries along_axis_operators(), attention_operators(), bit_stream_operators(), branch_operators(),
-    cast_operators(), cell_operators(), concat_operators(), container_operators(), conv_operators(),
+OperatorEntries attention_operators(), bit_stream_operators(), branch_operators(), cast_operators(), cell_operators(),
+    choice_operators(), concat_operators(), container_operators(), conv_operators(), cumulative_operators(),
     conv_transpose_operators(), einsum_operators(), elementwise_operators(), experimental_operators(),
     feature_operators(), fourier_operators(), gather_operators(), generator_operators(), gguf_operators(),
     grid_operators(), grouped_matmul_operators(), image_operators(), loop_operators(), loss_operators(),
     matmul_operators(), normalization_operators(), pad_operators(), pattern_operators(), pool_operators(),
-    quantize_operators(), random_operators(), reduce_operators(), region_operators(), reshape_operators(),
-    resize_operators(), scatter_operators(), selection_operators(), slice_operators(), softmax_operators(),
-    square_operators(), state_space_operators(), string_operators(), unfold_operators(), window_operators();
+    quantize_operators(), random_operators(), ranking_operators(), reduce_operators(), region_operators(),
+    reshape_operators(), resize_operators(), scatter_operators(), selection_operators(), slice_operators(),
+    softmax_operators(), square_operators(), state_space_operators(), string_operators(), unfold_operators(),
+    window_operators();
 OperatorEntries ml_feature_operators(), ml_linear_operators(), ml_map_operators(), ml_svm_operators(),
     ml_tree_operators();
 OperatorEntries preview_attention_operators();
@@ -23,16 +24,21 @@ OperatorEntries microsoft_attention_operators(), microsoft_distance_operators(),
 
 namespace {
 
-constexpr OperatorFamily kStandard[] = {
-    along_axis_operators, attention_operators,   bit_stream_operators,   branch_operators,   cast_operators,
-    cell_operators,       concat_operators,      container_operators,    conv_operators,     conv_transpose_operators,
-    einsum_operators,     elementwise_operators, experimental_operators, feature_operators,  fourier_operators,
-    gather_operators,     generator_operators,   gguf_operators,         grid_operators,     grouped_matmul_operators,
-    image_operators,      loop_operators,        loss_operators,         matmul_operators,   normalization_operators,
-    pad_operators,        pattern_operators,     pool_operators,         quantize_operators, random_operators,
-    reduce_operators,     region_operators,      reshape_operators,      resize_operators,   scatter_operators,
-    selection_operators,  slice_operators,       softmax_operators,      square_operators,   state_space_operators,
-    string_operators,     unfold_operators,      window_operators};
+constexpr OperatorFamily kStandard[] = {attention_operators,   bit_stream_operators,     branch_operators,
+                                        cast_operators,        cell_operators,           choice_operators,
+                                        concat_operators,      container_operators,      conv_operators,
+                                        cumulative_operators,  conv_transpose_operators, einsum_operators,
+                                        elementwise_operators, experimental_operators,   feature_operators,
+                                        fourier_operators,     gather_operators,         generator_operators,
+                                        gguf_operators,        grid_operators,           grouped_matmul_operators,
+                                        image_operators,       loop_operators,           loss_operators,
+                                        matmul_operators,      normalization_operators,  pad_operators,
+                                        pattern_operators,     pool_operators,           quantize_operators,
+                                        random_operators,      ranking_operators,        reduce_operators,
+                                        region_operators,      reshape_operators,        resize_operators,
+                                        scatter_operators,     selection_operators,      slice_operators,
+                                        softmax_operators,     square_operators,         state_space_operators,
+                                        string_operators,      unfold_operators,         window_operators};
 constexpr OperatorFamily kMl[] = {ml_feature_operators, ml_linear_operators, ml_map_operators, ml_svm_operators,
                                   ml_tree_operators};
 constexpr OperatorFamily kPreview[] = {preview_attention_operators};

@@ -121,7 +121,10 @@ class Run {
     const int64_t wanted = std::max(std::min<int64_t>(core_cache_bytes() * 3 / 8 / tile_bytes, 96), fewest);
     int64_t blocks = ceil_div(tiling_.tiles, wanted + wanted / 4);
     // Threads that share a block trade its data between their caches, so they do only if there is too little for each.
-    const bool shares_blocks = tiling_.sequences * tiling_.tiles < fewest * team.size() && team.size() > 1;
+    // They share it by panels, which must then be more than the small blocks that they could have instead.
+    const int64_t all_tiles = tiling_.sequences * tiling_.tiles;
+    const bool shares_blocks = team.size() > 1 && all_tiles < fewest * team.size() &&
+                               panels() >= std::min<int64_t>(all_tiles / (2 * (kTileRows + tiling_.halo)), team.size());
     if (!shares_blocks) blocks = round_up(blocks, team.size() / std::gcd(tiling_.sequences, team.size()));
     const int64_t groups = ceil_div(tiling_.tiles, kTileRows);
     blocks = std::min(blocks, groups);

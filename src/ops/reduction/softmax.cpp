@@ -5,7 +5,7 @@
 
 #include "kernels/dispatch.h"
 #include "ops/movement/reshape.h"
-#include "ops/reduction/along_axis.h"
+#include "ops/reduction/ranking.h"
 #include "ops/registry.h"
 
 namespace ortolan::engine {

@@ -1,164 +1,17 @@
-#include "ops/reduction/along_axis.h"
+#include "ops/reduction/ranking.h"
 
 #include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "kernels/vectorized.h"
-#include "ops/elementwise/functions.h"
+#include "ops/reduction/lines.h"
 #include "ops/registry.h"
 #include "tensor/copy.h"
-#include "tensor/widen.h"
 
-// Operators that walk along one axis in order, for any numeric type.
+// Operators that find the largest or the smallest values along an axis.
 namespace ortolan::engine {
 namespace {
-
-// Calls `work` with a widened copy of each line of a dense input along `axis`.
-template <class Wide>
-void for_lines(Execution& node, size_t axis, FunctionRef<void(int64_t line, std::span<Wide> values, int member)> work) {
-  const Tensor& x = node.in(0);
-  const int64_t length = x.shape[axis];
-  const int64_t inner = element_count(x.shape, axis + 1);
-  const PerMember<Wide> values = node.scratch.take_for_each<Wide>(node.team.size(), length);
-  node.team.for_ranges(x.count() / length, 3 * length + 20, [&](Range lines, int member) {
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
-      widen(x.type, x.data + (line / inner * length * inner + line % inner) * element_size(x.type), inner, length,
-            values[member]);
-      work(line, {values[member], static_cast<size_t>(length)}, member);
-    }
-  });
-}
-
-// Writes values as one line of a dense output.
-template <class Wide>
-void store_line(std::span<const Wide> values, const Tensor& y, size_t axis, int64_t line) {
-  const int64_t length = y.shape[axis];
-  const int64_t inner = element_count(y.shape, axis + 1);
-  const int64_t size = element_size(y.type);
-  std::byte* to = y.data + (line / inner * length * inner + line % inner) * size;
-  const int64_t run = inner == 1 ? length : 1;
-  for (int64_t i = 0; i < length; i += run) narrow(&values[i], run, y.type, to + i * inner * size);
-}
-
-// Neighbouring lines of a dense input, which are walked together because each step of theirs is contiguous.
-struct Band {
-  int64_t first_line;
-  int64_t columns;
-  int64_t start;
-  int64_t stride;
-
-  int64_t offset(int64_t step) const { return start + step * stride; }
-};
-
-constexpr int64_t kFewestColumns = 8;
-constexpr int64_t kMostColumns = 512;
-
-void for_bands(Execution& node, size_t axis, FunctionRef<void(const Band&)> work) {
-  const Shape& shape = node.in(0).shape;
-  const int64_t inner = element_count(shape, axis + 1);
-  const int64_t bands = ceil_div(inner, kMostColumns);
-  node.team.for_ranges(
-      element_count(shape, 0, axis) * bands, shape[axis] * (20 + inner / bands), [&](Range range, int) {
-        for (int64_t i = range.begin; i < range.end; ++i) {
-          const Range part = part_of(inner, bands, i % bands);
-          work({i / bands * inner + part.begin, part.size(), i / bands * shape[axis] * inner + part.begin, inner});
-        }
-      });
-}
-
-// Running sums, products or logarithms of sums. The second input is the axis.
-class Cumulative final : public Operator {
- public:
-  Cumulative(std::string_view name, std::string_view function, const Lowering& node)
-      : Operator(name),
-        function_(function_named(function)),
-        is_exclusive_(node.flag("exclusive")),
-        is_reversed_(node.flag("reverse")) {}
-
-  void infer_types(Inference& node) const override {
-    node.expect_type(0, function_.types);
-    node.expect_type(1, kIndexTypes);
-    Operator::infer_types(node);
-  }
-
-  void infer_shapes(Inference& node) const override {
-    node.expect_scalar(1);
-    node.out().shape = node.shape(0);
-  }
-
-  void run(Execution& node) const override {
-    const size_t axis = checked_axis(node.integer(1), node.out().rank());
-    const bool has_few_columns = element_count(node.out().shape, axis + 1) < kFewestColumns;
-    if (!has_few_columns && !is_exclusive_ && function_.direct_loop(node.out().type)) return run_directly(node, axis);
-    with_wide_type(node.out().type, [&]<class Wide>(Wide) {
-      has_few_columns ? run_by_lines<Wide>(node, axis) : run_by_rows<Wide>(node, axis);
-    });
-  }
-
- private:
-  int neutral() const { return function_.name == "Mul" ? 1 : 0; }
-
-  template <class Wide>
-  void run_by_lines(Execution& node, size_t axis) const {
-    const auto merge = std::get<Function::Loop<Wide>>(function_.loops);
-    const bool adds = function_.name == "Add";
-    for_lines<Wide>(node, axis, [&](int64_t line, std::span<Wide> values, int) {
-      if (is_reversed_) std::ranges::reverse(values);
-      if (adds) {
-        std::conditional_t<std::is_integral_v<Wide>, uint64_t, Wide> sum = values[0];
-        for (Wide& value : values.subspan(1)) value = static_cast<Wide>(sum += value);
-      } else {
-        // The loop goes in order, so each result is there in time to be the next operand.
-        merge(values.data(), values.data() + 1, std::ssize(values) - 1, {}, values.data() + 1);
-      }
-      if (is_exclusive_) {
-        std::shift_right(values.begin(), values.end(), 1);
-        values[0] = neutral();
-      }
-      if (is_reversed_) std::ranges::reverse(values);
-      store_line<Wide>(values, node.out(), axis, line);
-    });
-  }
-
-  template <class Wide>
-  void run_by_rows(Execution& node, size_t axis) const {
-    const auto merge = std::get<Function::Loop<Wide>>(function_.loops);
-    const Tensor& y = node.out();
-    for_bands(node, axis, [&](const Band& band) {
-      Wide totals[kMostColumns];
-      Wide values[kMostColumns];
-      std::fill_n(totals, band.columns, neutral());
-      for (int64_t i = 0; i < y.shape[axis]; ++i) {
-        const int64_t offset = band.offset(is_reversed_ ? y.shape[axis] - 1 - i : i) * element_size(y.type);
-        if (is_exclusive_) narrow(totals, band.columns, y.type, y.data + offset);
-        widen(y.type, node.in(0).data + offset, 1, band.columns, i == 0 ? totals : values);
-        if (i > 0) merge(totals, values, band.columns, {}, totals);
-        if (!is_exclusive_) narrow(totals, band.columns, y.type, y.data + offset);
-      }
-    });
-  }
-
-  // Each row of the output is the total for the next.
-  void run_directly(Execution& node, size_t axis) const {
-    const Tensor& y = node.out();
-    const Function::DirectLoop merge = function_.direct_loop(y.type);
-    const int64_t size = element_size(y.type);
-    for_bands(node, axis, [&](const Band& band) {
-      const std::byte* totals = nullptr;
-      for (int64_t i = 0; i < y.shape[axis]; ++i) {
-        const int64_t offset = band.offset(is_reversed_ ? y.shape[axis] - 1 - i : i) * size;
-        if (i == 0) std::copy_n(node.in(0).data + offset, band.columns * size, y.data + offset);
-        if (i > 0) merge(totals, node.in(0).data + offset, band.columns, {}, y.data + offset);
-        totals = y.data + offset;
-      }
-    });
-  }
-
-  const Function& function_;
-  bool is_exclusive_;
-  bool is_reversed_;
-};
 
 // A float32 and its place as one number. Of two such numbers the higher has the higher float, and of equal floats the
 // earlier place. Comparing them needs no branch.
@@ -457,15 +310,7 @@ void lower_top_k(Lowering& node) {
   node.finish(node.add_node(std::make_shared<TopK>(node), {node.input(0), k}, 2).outputs);
 }
 
-void lower_log_cum_sum_exp(Lowering& node) {
-  node.finish(std::make_shared<Cumulative>("LogCumSumExp", "LogAddExp", node),
-              {node.input(0), node.integers({node.integer("axis", 0)})});
-}
-
 constexpr OperatorEntry kEntries[] = {
-    {"CumSum", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Cumulative>("CumSum", "Add", node)); }},
-    {"CumProd", 2, 2, [](Lowering& node) { node.finish(std::make_shared<Cumulative>("CumProd", "Mul", node)); }},
-    {"LogCumSumExp", 1, 1, lower_log_cum_sum_exp},
     {"TopK", 1, 2, lower_top_k, kExact, 2},
     {"ArgMax", 1, 1, [](Lowering& node) { node.finish(std::make_shared<ArgExtreme>(node, true)); }, kExact},
     {"ArgMin", 1, 1, [](Lowering& node) { node.finish(std::make_shared<ArgExtreme>(node, false)); }, kExact},
@@ -474,6 +319,6 @@ constexpr OperatorEntry kEntries[] = {
 }  // namespace
 
 OperatorPtr hardmax(int64_t axis) { return std::make_shared<Hardmax>(axis); }
-OperatorEntries along_axis_operators() { return kEntries; }
+OperatorEntries ranking_operators() { return kEntries; }
 
 }  // namespace ortolan::engine
