@@ -59,7 +59,8 @@ OrtStatus* pack_divisor(OrtKernelImpl* /*self*/, const OrtValue* weight, int ind
 void reshape(Kernel& /*self*/, OrtKernelContext* context) {
   const auto* sizes = static_cast<const int64_t*>(data_of(input(context, 1)));
   const auto x = elements<float>(input(context, 0));
-  const auto y = elements<float>(output(context, 0, {sizes, sizes + bytes_of(input(context, 1)) / sizeof(int64_t)}));
+  const size_t rank = bytes_of(input(context, 1)) / sizeof(int64_t);
+  const auto y = elements<float>(output(context, 0, {sizes, sizes + rank}));
   expect(x.size() == y.size(), "the sizes must all be given");
   if (x.data() != y.data()) launch(context, [=] { std::ranges::copy(x, y.begin()); });
 }

@@ -17,7 +17,7 @@ void get_hardware(const OrtEnv& /*env*/, const OrtHardwareDevice** list, size_t 
   std::ranges::copy(hardware_devices(), array_argument(list, room, "the list").begin());
 }
 
-void add_choice(OrtSessionOptions& options, const ProviderChoice& choice, Config given) {
+void add_choice(OrtSessionOptions& options, const ProviderChoice& choice, const Config& given) {
   std::string prefix = format("ep.{}.", choice[0]->provider);
   std::ranges::transform(prefix, prefix.begin(), [](unsigned char c) { return std::tolower(c); });
   for (const auto& [key, value] : given) options.config[prefix + key] = value;

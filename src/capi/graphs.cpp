@@ -7,7 +7,7 @@ namespace {
 
 const OrtGraph& viewed(const OrtGraph& graph) {
   check(graph.index != nullptr, "the graph is one of the model editor's, which cannot be read");
-  return graph;
+  return graph;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the caller's handle
 }
 
 template <class T>

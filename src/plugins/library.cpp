@@ -207,6 +207,7 @@ void Libraries::copy(const OrtValue& from, OrtValue& to, OrtSyncStream* stream) 
       OrtDataTransferImpl* transfer = factory->transfer.get();
       if (transfer == nullptr || !transfer->CanCopy(transfer, device_of(memory_of(from)), device_of(memory_of(to))))
         continue;
+      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the list may change once it is unlocked
       const std::shared_ptr<Factory> kept = factory;
       lock.unlock();
       const OrtValue* sources[] = {&from};
