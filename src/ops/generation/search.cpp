@@ -91,9 +91,15 @@ class Search : public Opaque {
     return node.has(input) ? node.number(input) : fallback;
   }
 
+  static int64_t count(const Execution& node, Input input, int64_t fallback) {
+    const double number = setting(node, input, static_cast<double>(fallback));
+    check(std::abs(number) <= 0x1p53, "a length or a count is {}, which is out of range", number);
+    return static_cast<int64_t>(number);
+  }
+
   TokenRules rules_for(const Execution& node) const {
     TokenRules rules = rules_;
-    rules.shortest = static_cast<int64_t>(setting(node, kShortest, 0));
+    rules.shortest = count(node, kShortest, 0);
     rules.repetition_penalty = static_cast<float>(setting(node, kRepetitionPenalty, 1));
     rules.temperature = static_cast<float>(setting(node, kTemperature, 1));
     if (node.has(kAllowed)) rules.allowed = to_vector<int64_t>(node.in(kAllowed));
@@ -107,7 +113,7 @@ class Search : public Opaque {
   }
 
   static int64_t longest(const Execution& node, const Decoding& decoding) {
-    const auto length = static_cast<int64_t>(setting(node, kLongest, 0));
+    const auto length = count(node, kLongest, 0);
     check(length > std::ssize(decoding.prompts()[0]), "max_length is {}, but the prompt already has {} tokens", length,
           decoding.prompts()[0].size());
     return length;
@@ -186,8 +192,8 @@ class BeamSearch final : public Search {
 
   void run(Execution& node) const override {
     const TokenRules rules = rules_for(node);
-    const auto beams = static_cast<int64_t>(setting(node, kBeams, 1));
-    const auto returned = static_cast<int64_t>(setting(node, kReturned, 1));
+    const auto beams = count(node, kBeams, 1);
+    const auto returned = count(node, kReturned, 1);
     check(returned >= 1 && returned <= beams && beams <= limits::kBeams,
           "it cannot return {} sequences of {} beams; the limit is {}", returned, beams, limits::kBeams);
     Decoding decoding = start(node);
