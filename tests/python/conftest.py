@@ -42,3 +42,11 @@ def peer(tmp_path_factory):
 @pytest.fixture
 def random(request):
     return np.random.default_rng(zlib.crc32(request.node.name.encode()) + int(os.environ.get("ORTOLAN_TEST_SEED", "0")))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The last test of the C API counts the calls of the others, so they share one process."""
+    for item in items:
+        if item.path.parent.name == "c_api":
+            item.add_marker(pytest.mark.xdist_group("c_api"))
