@@ -2,7 +2,7 @@
 file(GLOB file_sources CONFIGURE_DEPENDS formats/*.cpp output.cpp)
 add_library(ortolan_cli_files STATIC ${file_sources})
 target_include_directories(ortolan_cli_files PUBLIC .)
-target_link_libraries(ortolan_cli_files PUBLIC ortolan::ortolan headers::fmt headers::json PRIVATE headers::protozero ortolan_minizip
+target_link_libraries(ortolan_cli_files PUBLIC ortolan::ortolan headers::json PRIVATE headers::protozero ortolan_minizip
                       ${ORTOLAN_UTF8PROC})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)

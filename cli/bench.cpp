@@ -92,8 +92,8 @@ Json figures(const Contender& contender, const Start& start) {
 }
 
 void print_row(std::string_view name, const Json& row) {
-  fmt::print("{:10}{:14.4g}{:20.4g}{:>12}\n", name, 1e3 * row["run_seconds"].get<double>(),
-             1e3 * row["start_seconds"].get<double>(), byte_size(row["memory_bytes"]));
+  std::println("{:10}{:14.4g}{:20.4g}{:>12}", name, 1e3 * row["run_seconds"].get<double>(),
+               1e3 * row["start_seconds"].get<double>(), byte_size(row["memory_bytes"]));
 }
 
 }  // namespace
@@ -136,14 +136,14 @@ ExitCode bench(const Arguments& arguments) {
   if (arguments.json) {
     print_json(report);
   } else {
-    fmt::print("Inputs: {}\n{:10}{:>14}{:>20}{:>12}\n", ours.feed().describe(), "", "ms per run", "ms to first answer",
-               "memory");
+    std::println("Inputs: {}\n{:10}{:>14}{:>20}{:>12}", ours.feed().describe(), "", "ms per run", "ms to first answer",
+                 "memory");
     print_row("Ortolan", report["ortolan"]);
     if (other) print_row("other", report["other"]);
     if (other)
-      fmt::print("Ortolan is {:.2f}x as fast. The answers differ by {:.1e} (relative L2 error).\n", median(ratios),
-                 error);
-    if (!agrees) fmt::print("That is past the tolerance. `ortolan check` finds the node at which it begins.\n");
+      std::println("Ortolan is {:.2f}x as fast. The answers differ by {:.1e} (relative L2 error).", median(ratios),
+                   error);
+    if (!agrees) std::println("That is past the tolerance. `ortolan check` finds the node at which it begins.");
   }
   return agrees ? kSuccess : kAnswersDiffer;
 }

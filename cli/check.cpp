@@ -123,16 +123,16 @@ ExitCode check(const Arguments& arguments) {
                                     {"relative_error", first->error}};
     print_json(report);
   } else {
-    fmt::print("Inputs: {}\n", comparison.feed().describe());
+    std::println("Inputs: {}", comparison.feed().describe());
     for (size_t i = 0; i < errors.size(); ++i)
-      fmt::print("{:9.1e}  {}\n", errors[i], printable(model.outputs()[i].name));
-    fmt::print("The answers {} a relative L2 error of {:g}.\n", agrees ? "agree within" : "differ by more than",
-               tolerance);
+      std::println("{:9.1e}  {}", errors[i], printable(model.outputs()[i].name));
+    std::println("The answers {} a relative L2 error of {:g}.", agrees ? "agree within" : "differ by more than",
+                 tolerance);
     if (first) {
-      fmt::print("{}\n", printable(fmt::format("The first node that differs is {} '{}', by {:.1e} in its output '{}'.",
+      std::println("{}", printable(std::format("The first node that differs is {} '{}', by {:.1e} in its output '{}'.",
                                                first->node->op_type, first->node->name, first->error, first->output)));
     } else if (outline) {
-      fmt::print(
+      std::print(
           "No node differs when each one's result is kept, so one of the libraries fuses some into another result.\n");
     }
   }

@@ -13,8 +13,7 @@ ExitCode exec(const Arguments& arguments) {
   std::string audit = std::filesystem::canonical(library.dli_fname).replace_filename("libortolan_redirect.so");
   // The dynamic linker would only warn, and let the program run on ONNX Runtime.
   if (!std::filesystem::exists(audit)) throw Error("cannot find " + audit);
-  if (audit.find(':') != std::string::npos)
-    throw Error("LD_AUDIT cannot hold the path " + audit + ", which has a colon");
+  if (audit.contains(':')) throw Error("LD_AUDIT cannot hold the path " + audit + ", which has a colon");
   if (const char* others = std::getenv("LD_AUDIT"); others && *others) audit += std::string(":") + others;
   setenv("LD_AUDIT", audit.c_str(), 1);
 

@@ -17,12 +17,12 @@ std::map<std::string, int64_t> parse_dims(const std::vector<std::string>& texts,
     const std::string name = text.substr(0, equals);
     const auto [end, error] = std::from_chars(text.data() + equals + 1, text.data() + text.size(), sizes[name]);
     if (error != std::errc() || *end != '\0' || sizes[name] < 0)
-      throw Error(fmt::format("--dim takes NAME=SIZE, but got '{}'", text));
+      throw Error(std::format("--dim takes NAME=SIZE, but got '{}'", text));
     const auto has_it = [&](const Port& port) {
-      return port.shape && std::ranges::count(*port.shape, name, &Dimension::name) > 0;
+      return port.shape && std::ranges::contains(*port.shape, name, &Dimension::name);
     };
     if (std::ranges::none_of(ports, has_it))
-      throw Error(fmt::format("no input has a dimension named '{}'; `ortolan inspect` lists them", name));
+      throw Error(std::format("no input has a dimension named '{}'; `ortolan inspect` lists them", name));
   }
   return sizes;
 }
@@ -30,9 +30,9 @@ std::map<std::string, int64_t> parse_dims(const std::vector<std::string>& texts,
 // Floats are random. Other types are all ones, which is a valid index and a mask that hides nothing.
 Tensor generate(const Port& port, const std::map<std::string, int64_t>& sizes) {
   if (port.kind != Kind::Tensor)
-    throw Error(fmt::format("the input '{}' is not a tensor, and the command line feeds only those", port.name));
+    throw Error(std::format("the input '{}' is not a tensor, and the command line feeds only those", port.name));
   if (!port.shape)
-    throw Error(fmt::format("the input '{}' has no declared shape, so it must be given as a file", port.name));
+    throw Error(std::format("the input '{}' has no declared shape, so it must be given as a file", port.name));
   Shape shape;
   for (const auto& [size, name] : *port.shape)
     shape.push_back(size >= 0 ? size : sizes.contains(name) ? sizes.at(name) : 1);
@@ -75,8 +75,8 @@ Feed::Feed(const Arguments& arguments, const std::vector<Port>& ports) {
 std::string Feed::name_or_next(std::string name, const std::vector<Port>& ports) const {
   if (!name.empty()) return name;
   const auto next = std::ranges::find_if(
-      ports, [&](const Port& port) { return std::ranges::count(tensors_, port.name, &NamedTensor::name) == 0; });
-  if (next == ports.end()) throw Error(fmt::format("the model has {} input(s), so none is left for it", ports.size()));
+      ports, [&](const Port& port) { return !std::ranges::contains(tensors_, port.name, &NamedTensor::name); });
+  if (next == ports.end()) throw Error(std::format("the model has {} input(s), so none is left for it", ports.size()));
   return next->name;
 }
 
@@ -101,9 +101,9 @@ void Feed::add_file(std::string name, const std::string& path, const std::vector
       if (name.empty()) add_npy(key.starts_with("arr_") && !port_named(key, ports) ? "" : key, content);
       if (!name.empty() && (key == name || entries.size() == 1)) return add_npy(std::move(name), content);
     }
-    if (!name.empty()) throw Error(fmt::format("it has no array named '{}'", name));
+    if (!name.empty()) throw Error(std::format("it has no array named '{}'", name));
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot read '{}': {}", path, error.what()));
+    throw Error(std::format("cannot read '{}': {}", path, error.what()));
   }
 }
 
@@ -129,7 +129,7 @@ std::string Feed::describe() const {
   std::string text;
   for (const auto& [name, tensor] : tensors_)
     text +=
-        fmt::format("{}{} {} {}", text.empty() ? "" : ", ", name, to_string(tensor.type()), to_string(tensor.shape()));
+        std::format("{}{} {} {}", text.empty() ? "" : ", ", name, to_string(tensor.type()), to_string(tensor.shape()));
   return text.empty() ? "none" : printable(text);
 }
 

@@ -25,12 +25,12 @@ Json describe(const std::vector<Port>& ports) {
 void print_ports(std::string_view heading, const std::vector<Port>& ports) {
   size_t width = 0;
   for (const Port& port : ports) width = std::max(width, port.name.size());
-  fmt::print("{}\n", heading);
+  std::println("{}", heading);
   for (const Port& port : ports)
-    fmt::print("  {:{}}  {:8} {}\n", printable(port.name), width, type_name(port),
-               port.shape                  ? printable(to_string(*port.shape))
-               : port.kind == Kind::Tensor ? "any shape"
-                                           : "");
+    std::println("  {:{}}  {:8} {}", printable(port.name), width, type_name(port),
+                 port.shape                  ? printable(to_string(*port.shape))
+                 : port.kind == Kind::Tensor ? "any shape"
+                                             : "");
 }
 
 Json describe(const Metadata& metadata) {
@@ -44,9 +44,9 @@ Json describe(const Metadata& metadata) {
 }
 
 void print_pairs(std::string_view heading, const Json& pairs) {
-  if (!pairs.empty()) fmt::print("{}\n", heading);
+  if (!pairs.empty()) std::println("{}", heading);
   for (const auto& [key, value] : pairs.items())
-    fmt::print("  {}: {}\n", printable(key), printable(value.is_string() ? value.get<std::string>() : value.dump()));
+    std::println("  {}: {}", printable(key), printable(value.is_string() ? value.get<std::string>() : value.dump()));
 }
 
 void add_outline(const Outline& outline, Json& report) {
@@ -93,8 +93,8 @@ ExitCode inspect(const Arguments& arguments) {
     print_pairs("Operators", report["operators"]);
     print_pairs("Nodes by provider", report["nodes_by_provider"]);
     print_pairs("Parameters", report["parameters"]);
-    fmt::print("The file has {}. {}\n", byte_size(static_cast<double>(bytes.size())),
-               model ? "Ortolan runs all of it." : "Ortolan " + printable(unsupported));
+    std::println("The file has {}. {}", byte_size(static_cast<double>(bytes.size())),
+                 model ? "Ortolan runs all of it." : "Ortolan " + printable(unsupported));
   }
   return model ? kSuccess : kUnsupported;
 }

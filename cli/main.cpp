@@ -23,7 +23,7 @@ ExitCode run_command(int argc, char** argv, Arguments& arguments) {
   const auto command = [&](const char* name, const char* description, auto action,
                            std::initializer_list<const char*> examples) {
     std::string footer = "Examples:";
-    for (const char* example : examples) footer += fmt::format("\n  ortolan {} {}", name, example);
+    for (const char* example : examples) footer += std::format("\n  ortolan {} {}", name, example);
     return app.add_subcommand(name, description)->footer(footer)->callback([&chosen, action] { chosen = action; });
   };
   CLI::App* inspecting = command("inspect", "Show a model's inputs, outputs, operators and sizes", inspect,

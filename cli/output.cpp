@@ -17,7 +17,7 @@ std::string printable(std::string text) {
 std::string byte_size(double bytes) {
   size_t unit = 0;
   for (; bytes >= 999.5 && unit < 4; ++unit) bytes /= 1000;
-  return fmt::format("{:.3g} {}", bytes, std::array{"B", "kB", "MB", "GB", "TB"}[unit]);
+  return std::format("{:.3g} {}", bytes, std::array{"B", "kB", "MB", "GB", "TB"}[unit]);
 }
 
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
@@ -25,7 +25,7 @@ void write_file(const std::filesystem::path& path, std::initializer_list<std::st
   const bool is_special = std::filesystem::is_other(path);
   const std::filesystem::path whole = is_special ? path : std::filesystem::weakly_canonical(path);
   const std::filesystem::path partial =
-      is_special ? path.string() : fmt::format("{}.{}.partial", whole.string(), getpid());
+      is_special ? path.string() : std::format("{}.{}.partial", whole.string(), getpid());
   std::ofstream file(partial, std::ios::binary);
   for (const std::string_view part : parts) file << part;
   file.close();
@@ -33,7 +33,7 @@ void write_file(const std::filesystem::path& path, std::initializer_list<std::st
   if (file && !is_special) std::filesystem::rename(partial, whole, error);
   if (file && !error) return;
   if (!is_special) unlink(partial.c_str());
-  throw Error(fmt::format("cannot write '{}': {}", path.string(), error.message()));
+  throw Error(std::format("cannot write '{}': {}", path.string(), error.message()));
 }
 
 ProgressBar::ProgressBar(std::string label, size_t steps)
@@ -53,7 +53,7 @@ void ProgressBar::advance() {
 void ProgressBar::draw() const {
   constexpr size_t kWidth = 30;
   if (is_shown_)
-    fmt::print(stderr, "\r{} [{:{}}] {:3}%", label_, std::string(kWidth * done_ / steps_, '#'), kWidth,
+    std::print(stderr, "\r{} [{:{}}] {:3}%", label_, std::string(kWidth * done_ / steps_, '#'), kWidth,
                100 * done_ / steps_);
 }
 

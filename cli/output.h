@@ -1,9 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <print>
+#include <ranges>
 
 namespace ortolan::cli {
 
@@ -11,7 +11,11 @@ using Json = nlohmann::ordered_json;
 
 // Bytes that are not UTF-8 become U+FFFD.
 std::string json_text(const Json& json);
-inline void print_json(const Json& json) { fmt::print("{}\n", json_text(json)); }
+inline void print_json(const Json& json) { std::println("{}", json_text(json)); }
+
+inline std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  return parts | std::views::join_with(separator) | std::ranges::to<std::string>();
+}
 
 // Text from a model, made safe for a terminal.
 std::string printable(std::string text);

@@ -11,9 +11,9 @@ Api load_library(const std::string& path) {
   setenv("ORT_DISABLE_TELEMETRY", "1", 0);
   // By an absolute path, since a bare name would find our own library, which is already loaded under the same one.
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw Error(fmt::format("cannot load the library '{}': {}", path, dlerror()));
+  if (library == nullptr) throw Error(std::format("cannot load the library '{}': {}", path, dlerror()));
   const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"));
-  if (entry == nullptr) throw Error(fmt::format("'{}' does not export OrtGetApiBase", path));
+  if (entry == nullptr) throw Error(std::format("'{}' does not export OrtGetApiBase", path));
   return Api(*entry());
 }
 

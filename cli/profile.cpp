@@ -53,7 +53,7 @@ double floor_of(const Json& step, const Json& limits) {
 // A result is needed from its step to the last one that reads it.
 void add_live_bytes(Json& steps) {
   std::vector<size_t> last_use(steps.size());
-  std::iota(last_use.begin(), last_use.end(), 0);
+  std::ranges::iota(last_use, 0);
   for (size_t i = 0; i < steps.size(); ++i) {
     for (const size_t source : steps[i]["sources"]) last_use[source] = i;
   }
@@ -105,7 +105,7 @@ Json summarize(const Json& trace) {
   add_live_bytes(steps);
 
   std::map<std::string, Json> by_kind;
-  Json total = {{"kind", fmt::format("all {} steps", steps.size())}, {"seconds", 0.0}, {"floor_seconds", 0.0}};
+  Json total = {{"kind", std::format("all {} steps", steps.size())}, {"seconds", 0.0}, {"floor_seconds", 0.0}};
   for (const Json& step : steps) {
     for (Json* sum : {&by_kind.try_emplace(step["kind"], Json{{"kind", step["kind"]}}).first->second, &total}) {
       for (const char* field : {"seconds", "floor_seconds"})
@@ -121,24 +121,24 @@ Json summarize(const Json& trace) {
 void print_table(const Json& profile) {
   const Json& limits = profile["limits"];
   const auto rate = [&](const char* name) { return limits[name].get<double>() / 1e9; };
-  fmt::print(
+  std::print(
       "Limits of {} thread(s) with {}: {:.0f} GFLOP/s, {:.0f} 8-bit GOP/s, weights at {:.0f} GB/s, activations at "
       "{:.0f} GB/s\n\n",
       limits["threads"].get<int>(), limits["instruction_set"].get<std::string>(), rate("operations_per_second"),
       rate("integer_operations_per_second"), rate("weight_bytes_per_second"), rate("activation_bytes_per_second"));
   const auto times = [total = profile["total"]["seconds"].get<double>()](const Json& row) {
     const double seconds = row["seconds"];
-    return fmt::format("{:9.3f} {:5.1f}% {:5.0f}%", 1e3 * seconds, 100 * seconds / total,
+    return std::format("{:9.3f} {:5.1f}% {:5.0f}%", 1e3 * seconds, 100 * seconds / total,
                        100 * row["floor_seconds"].get<double>() / seconds);
   };
-  fmt::print("{:>9} {:>6} {:>6}  {:28} {:22} {}\n", "ms", "share", "limit", "step", "output", "nodes");
+  std::println("{:>9} {:>6} {:>6}  {:28} {:22} {}", "ms", "share", "limit", "step", "output", "nodes");
   for (const Json& step : profile["steps"])
-    fmt::print("{}  {:28} {:22} {}\n", times(step), printable(step["kind"]), step["output_shape"].get<std::string>(),
-               printable(fused_nodes(step)));
-  fmt::print("\n");
-  for (const Json& kind : profile["kinds"]) fmt::print("{}  {}\n", times(kind), printable(kind["kind"]));
+    std::println("{}  {:28} {:22} {}", times(step), printable(step["kind"]), step["output_shape"].get<std::string>(),
+                 printable(fused_nodes(step)));
+  std::println();
+  for (const Json& kind : profile["kinds"]) std::println("{}  {}", times(kind), printable(kind["kind"]));
   if (!profile["steps"].empty())
-    fmt::print("{}  {}\n", times(profile["total"]), profile["total"]["kind"].get<std::string>());
+    std::println("{}  {}", times(profile["total"]), profile["total"]["kind"].get<std::string>());
 }
 
 }  // namespace
@@ -153,7 +153,7 @@ ExitCode profile(const Arguments& arguments) {
   if (arguments.json) {
     print_json(summary);
   } else {
-    fmt::print("Inputs: {}\n", feed->describe());
+    std::println("Inputs: {}", feed->describe());
     print_table(summary);
   }
   return kSuccess;

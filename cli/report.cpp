@@ -1,7 +1,5 @@
 #include "report.h"
 
-#include <fmt/ranges.h>
-
 #include <ranges>
 
 namespace ortolan::cli {
@@ -37,8 +35,7 @@ circle { fill: var(--time); }
 std::string escaped(std::string_view text) {
   std::string safe;
   for (const char c : text)
-    safe +=
-        std::string_view("&<>\"'").find(c) == std::string_view::npos ? std::string(1, c) : fmt::format("&#{};", int{c});
+    safe += std::string_view("&<>\"'").contains(c) ? std::format("&#{};", int{c}) : std::string(1, c);
   return safe;
 }
 
@@ -53,7 +50,7 @@ double percent(double part, double whole) { return whole > 0 ? std::min(100 * pa
 // The time, its share and its bar. The bar's dark part is the hardware's floor.
 std::string time_cells(const Json& row, double total, double longest) {
   const double seconds = row["seconds"];
-  return fmt::format(
+  return std::format(
       "<td class=number>{:.3f}<td class=number>{:.1f}%<td><div class=bar style='width:{:.1f}%'><div "
       "style='width:{:.0f}%'></div></div>",
       1e3 * seconds, percent(seconds, total), percent(seconds, longest), percent(row["floor_seconds"], seconds));
@@ -63,10 +60,10 @@ constexpr std::string_view kTimeHeadings =
     "<th class=number width=70>ms<th class=number width=72>Share<th width=130>Time";
 
 std::string kinds_table(const Json& profile) {
-  std::string html = fmt::format("<table><tr><th>Kind of step{}\n", kTimeHeadings);
+  std::string html = std::format("<table><tr><th>Kind of step{}\n", kTimeHeadings);
   const double longest = largest(profile["kinds"], "seconds");
   for (const Json& kind : profile["kinds"])
-    html += fmt::format("<tr><td>{}{}\n", escaped(kind["kind"].get<std::string>()),
+    html += std::format("<tr><td>{}{}\n", escaped(kind["kind"].get<std::string>()),
                         time_cells(kind, profile["total"]["seconds"], longest));
   return html + "</table>";
 }
@@ -76,9 +73,9 @@ std::string slowest_table(const Json& profile) {
   const Json& steps = profile["steps"];
   std::multimap<double, size_t, std::greater<>> by_time;
   for (size_t i = 0; i < steps.size(); ++i) by_time.emplace(steps[i]["seconds"], i);
-  std::string html = fmt::format("<table><tr><th>Step{}\n", kTimeHeadings);
+  std::string html = std::format("<table><tr><th>Step{}\n", kTimeHeadings);
   for (const auto& [seconds, i] : by_time | std::views::take(kShown))
-    html += fmt::format("<tr><td><a href='#s{}'>{}</a>{}\n", i, escaped(fused_nodes(steps[i])),
+    html += std::format("<tr><td><a href='#s{}'>{}</a>{}\n", i, escaped(fused_nodes(steps[i])),
                         time_cells(steps[i], profile["total"]["seconds"], by_time.begin()->first));
   return html + "</table>";
 }
@@ -94,21 +91,21 @@ std::string edges(const Json& steps) {
   std::string lines;
   std::string dots;
   for (size_t i = 0; i < steps.size(); ++i) {
-    dots += fmt::format("<circle cy={} r=4 />", y(i));
+    dots += std::format("<circle cy={} r=4 />", y(i));
     size_t lane = std::ranges::find_if(lane_ends, [&](size_t end) { return end <= i; }) - lane_ends.begin();
     lane = std::min(lane, kMostLanes - 1);
     for (const size_t reader : readers[i]) {
       if (reader == i + 1) {
-        lines += fmt::format("M0 {}V{}", y(i), y(reader));
+        lines += std::format("M0 {}V{}", y(i), y(reader));
         continue;
       }
       lane_ends.resize(std::max(lane_ends.size(), lane + 1));
       lane_ends[lane] = std::max(lane_ends[lane], reader);
-      lines += fmt::format("M0 {0}q-{1} 0 -{1} 11V{2}q0 11 {1} 11", y(i), (lane + 1) * kLaneWidth, y(reader) - 11);
+      lines += std::format("M0 {0}q-{1} 0 -{1} 11V{2}q0 11 {1} 11", y(i), (lane + 1) * kLaneWidth, y(reader) - 11);
     }
   }
   const size_t left = lane_ends.size() * kLaneWidth + 6;
-  return fmt::format("<svg width={0} height={1} viewBox='-{2} 0 {0} {1}'><path d='{3}'/>{4}</svg>", left + 8,
+  return std::format("<svg width={0} height={1} viewBox='-{2} 0 {0} {1}'><path d='{3}'/>{4}</svg>", left + 8,
                      y(steps.size()), left, lines, dots);
 }
 
@@ -116,7 +113,7 @@ std::string graph(const Json& profile) {
   const Json& steps = profile["steps"];
   const double longest = largest(steps, "seconds");
   const double peak = largest(steps, "live_bytes");
-  std::string html = fmt::format(
+  std::string html = std::format(
       "<div class=graph>{}<table><tr><th width=170>Step<th>Nodes<th width=140>Output{}<th class=number "
       "width=88>Weights<th class=number width=88>Live<th width=100>Memory\n",
       edges(steps), kTimeHeadings);
@@ -124,8 +121,8 @@ std::string graph(const Json& profile) {
     const Json& step = steps[i];
     std::string all_nodes;
     for (const Json& node : step["nodes"])
-      all_nodes += fmt::format("{} {}\n", node["op_type"].get<std::string>(), node["name"].get<std::string>());
-    html += fmt::format(
+      all_nodes += std::format("{} {}\n", node["op_type"].get<std::string>(), node["name"].get<std::string>());
+    html += std::format(
         "<tr id=s{}><td>{}<td title='{}'>{}<td>{}{}<td class=number>{}<td class=number>{}<td><div class='bar memory' "
         "style='width:{:.1f}%'></div>\n",
         i, escaped(step["kind"].get<std::string>()), escaped(all_nodes), escaped(fused_nodes(step)),
@@ -142,7 +139,7 @@ std::string fused_nodes(const Json& step) {
   const Json& nodes = step["nodes"];
   std::string text;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    text += fmt::format("{}{}", i == 0 ? "" : i == 1 ? " + " : " ", nodes[i]["op_type"].get<std::string>());
+    text += std::format("{}{}", i == 0 ? "" : i == 1 ? " + " : " ", nodes[i]["op_type"].get<std::string>());
     if (const std::string name = nodes[i]["name"]; i == 0 && !name.empty()) text += " " + name;
   }
   return text;
@@ -151,12 +148,12 @@ std::string fused_nodes(const Json& step) {
 std::string html_report(const std::string& title, const Json& profile) {
   std::vector<std::string> inputs;
   for (const Json& input : profile["inputs"])
-    inputs.push_back(fmt::format("{} {} {}", input["name"].get<std::string>(), input["type"].get<std::string>(),
+    inputs.push_back(std::format("{} {} {}", input["name"].get<std::string>(), input["type"].get<std::string>(),
                                  input["shape"].dump()));
   double weights = 0;
   for (const Json& step : profile["steps"]) weights += step["weight_bytes"].get<double>();
   const Json& total = profile["total"];
-  return fmt::format(R"(<!doctype html>
+  return std::format(R"(<!doctype html>
 <html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'><title>Profile of {0}</title>
 <style>{1}</style>
 <h1>Profile of {0}</h1>
@@ -168,9 +165,9 @@ It reads <b>{8}</b> of packed weights, and has at most <b>{9}</b> of results liv
 <p>Each row is a step, with the model's nodes that were fused into it. Lines lead down to the steps that read its result.
 {12}
 )",
-                     escaped(title), kStyle, escaped(fmt::format("{}", fmt::join(inputs, ", "))),
-                     1e3 * total["seconds"].get<double>(), profile["steps"].size(),
-                     profile["limits"]["threads"].get<int>(), profile["limits"]["instruction_set"].get<std::string>(),
+                     escaped(title), kStyle, escaped(joined(inputs, ", ")), 1e3 * total["seconds"].get<double>(),
+                     profile["steps"].size(), profile["limits"]["threads"].get<int>(),
+                     profile["limits"]["instruction_set"].get<std::string>(),
                      1e3 * total["floor_seconds"].get<double>(), byte_size(weights),
                      byte_size(largest(profile["steps"], "live_bytes")), kinds_table(profile), slowest_table(profile),
                      graph(profile));

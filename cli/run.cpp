@@ -1,5 +1,3 @@
-#include <fmt/ranges.h>
-
 #include <set>
 
 #include "feed.h"
@@ -15,8 +13,8 @@ std::string file_name_for(std::string stem, std::string_view extension, std::set
   std::ranges::replace_if(
       stem, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
   stem.resize(std::min<size_t>(stem.size(), 200));
-  std::string name = fmt::format("{}.{}", stem, extension);
-  for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}.{}", stem, copy, extension);
+  std::string name = std::format("{}.{}", stem, extension);
+  for (int copy = 2; !taken.insert(name).second; ++copy) name = std::format("{}_{}.{}", stem, copy, extension);
   return name;
 }
 
@@ -24,14 +22,14 @@ std::string preview(const Tensor& tensor) {
   constexpr size_t kShown = 10;
   std::vector<std::string> first;
   for (const Json& element : elements_of(tensor, kShown))
-    first.push_back(element.is_number_float() ? fmt::format("{:.5g}", element.get<double>()) : json_text(element));
-  std::string text = fmt::format("{}", fmt::join(first, " "));
+    first.push_back(element.is_number_float() ? std::format("{:.5g}", element.get<double>()) : json_text(element));
+  std::string text = joined(first, " ");
   if (tensor.size() <= kShown) return text;
   if (tensor.type() == Type::String || tensor.type() == Type::Complex64 || tensor.type() == Type::Complex128)
     return text + " ...";
   const std::vector<double> values = to_doubles(tensor);
   const auto largest = std::ranges::max_element(values);
-  return fmt::format("{} ... (largest {:.5g}, at {})", text, *largest, largest - values.begin());
+  return std::format("{} ... (largest {:.5g}, at {})", text, *largest, largest - values.begin());
 }
 
 std::string preview(const Value& value) {
@@ -46,7 +44,7 @@ ExitCode run(const Arguments& arguments) {
   const Model model(arguments.model, options_for(arguments));
   const Feed feed(arguments, model.inputs());
   if (arguments.inputs.empty() && !model.inputs().empty())
-    fmt::print(stderr, "No input files were given, so these are generated: {}\n", feed.describe());
+    std::println(stderr, "No input files were given, so these are generated: {}", feed.describe());
   const Outputs outputs = model.run(feed.inputs(), {arguments.outputs.begin(), arguments.outputs.end()});
 
   const std::filesystem::path folder = arguments.output_folder;
@@ -68,11 +66,11 @@ ExitCode run(const Arguments& arguments) {
       described.push_back(std::move(entry));
       continue;
     }
-    fmt::print("{}{}: {}\n", printable(name),
-               tensor ? fmt::format(" {} {}", to_string(tensor->type()), to_string(tensor->shape())) : "",
-               !folder.empty() ? file.string()
-               : tensor        ? preview(*tensor)
-                               : preview(outputs.value(i)));
+    std::println("{}{}: {}", printable(name),
+                 tensor ? std::format(" {} {}", to_string(tensor->type()), to_string(tensor->shape())) : "",
+                 !folder.empty() ? file.string()
+                 : tensor        ? preview(*tensor)
+                                 : preview(outputs.value(i)));
   }
   if (arguments.json) print_json({{"inputs", feed.to_json()}, {"outputs", std::move(described)}});
   return kSuccess;

@@ -50,7 +50,7 @@ std::vector<double> to_doubles(const Tensor& tensor) {
   std::vector<double> values;
   const Type type = tensor.type();
   if (type > Type::BFloat16)
-    throw Error(fmt::format("the numbers of a {} tensor cannot be shown or compared", to_string(type)));
+    throw Error(std::format("the numbers of a {} tensor cannot be shown or compared", to_string(type)));
   with_type(type == Type::Complex64    ? Type::Float32
             : type == Type::Complex128 ? Type::Float64
                                        : type,

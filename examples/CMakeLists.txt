@@ -1,3 +1,6 @@
+# The oldest standard that the public headers promise.
+set(CMAKE_CXX_STANDARD 20)
+
 add_executable(classify_digit digits/classify_digit.cpp)
 target_link_libraries(classify_digit PRIVATE ortolan::ortolan)
 

@@ -5,11 +5,11 @@ target_include_directories(ortolan_engine PUBLIC .)
 target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::protozero headers::flatbuffers headers::json headers::kissfft
                       ortolan_re2 ${ORTOLAN_UTF8PROC} ${CMAKE_DL_LIBS})
 
-# Only at this level does GCC vectorize a loop of unknown length. It then also sees overlaps in std::string that are not there.
+# Only at this level does GCC vectorize a loop of unknown length.
 set_source_files_properties(tensor/copy.cpp tensor/widen.cpp ops/elementwise/choice.cpp ops/elementwise/functions.cpp ops/elementwise/runs.cpp
                             ops/convolution/pool.cpp ops/convolution/unfold.cpp ops/linear/other_types.cpp ops/movement/generators.cpp ops/reduction/ranking.cpp
                             ops/reduction/reduce.cpp ops/vision/grid.cpp
-                            PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>;$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>")
+                            PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 
 # The kernels are compiled once for each instruction set, and the integer products once more for each extension of theirs.
 file(GLOB simd_sources CONFIGURE_DEPENDS kernels/simd/*.cpp)
@@ -40,6 +40,7 @@ file(GLOB capi_sources CONFIGURE_DEPENDS handles/*.cpp providers/*.cpp plugins/*
 add_library(ortolan SHARED ${capi_sources})
 add_library(ortolan::ortolan ALIAS ortolan)
 target_include_directories(ortolan PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# The public headers ask less of a client than the engine does of its builder.
 target_compile_features(ortolan INTERFACE cxx_std_20)
 target_compile_definitions(ortolan PRIVATE ORTOLAN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ortolan PRIVATE ortolan_engine headers::json)

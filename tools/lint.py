@@ -52,7 +52,8 @@ def clang_tidy() -> bool:
         if stamp.exists():
             return True
         # The build's compiler judges warnings. Clang would also object to GCC's own library.
-        command = ["clang-tidy", "--quiet", "--extra-arg=-Wno-error", "-p", database, entry["file"]]
+        flags = ["--extra-arg=-Wno-error", f"--extra-arg={os.environ['GCC_LIBRARY_FOR_CLANG']}"]
+        command = ["clang-tidy", "--quiet", *flags, "-p", database, entry["file"]]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode == 0:
             stamp.touch()

@@ -30,7 +30,7 @@ struct Header {
 std::string_view value_of(std::string_view header, std::string_view key) {
   const size_t colon = header.find(':', header.find(key));
   const size_t start = colon == std::string_view::npos ? colon : header.find_first_not_of(' ', colon + 1);
-  if (start == std::string_view::npos) throw Error(fmt::format("its header has no {}", key));
+  if (start == std::string_view::npos) throw Error(std::format("its header has no {}", key));
   return header.substr(start);
 }
 
@@ -49,7 +49,7 @@ Header parse_type(std::string_view described, Type wanted) {
   const auto* known = std::ranges::find(kTypeCodes, code.substr(1), [](const auto& entry) { return entry.first; });
   const bool is_bare = (code[1] == 'V' || code.ends_with("f1")) && wanted >= Type::BFloat16 && size == size_of(wanted);
   if (known == std::end(kTypeCodes) && !is_bare)
-    throw Error(fmt::format("it holds the NumPy type {}, which does not fit the input", code));
+    throw Error(std::format("it holds the NumPy type {}, which does not fit the input", code));
   header.type = is_bare ? wanted : known->second;
   header.word = code[1] == 'c' ? size / 2 : size;
   return header;
@@ -114,8 +114,8 @@ std::u32string code_points(std::string_view text) {
 void write(const std::filesystem::path& path, std::string_view code, const Shape& shape,
            std::span<const std::byte> data) {
   std::string sizes;
-  for (const int64_t size : shape) sizes += fmt::format("{},", size);
-  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", code, sizes);
+  for (const int64_t size : shape) sizes += std::format("{},", size);
+  std::string header = std::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", code, sizes);
   // The data start on a multiple of 64.
   header.append(63 - (kMagic.size() + 4 + header.size()) % 64, ' ').push_back('\n');
   const std::string version_and_length = {1, 0, static_cast<char>(header.size() & 255),
@@ -138,7 +138,7 @@ Tensor parse_npy(std::string_view bytes, Type wanted) {
 
   const size_t count = element_count(header.shape);
   if (count > bytes.size() / std::max<size_t>(header.size, 1)) {
-    throw Error(fmt::format("it is truncated: {} {} needs {} bytes for each element, but it has {} in all",
+    throw Error(std::format("it is truncated: {} {} needs {} bytes for each element, but it has {} in all",
                             to_string(header.type), to_string(header.shape), header.size, bytes.size()));
   }
   const std::string_view stored = take(count * header.size);
@@ -159,10 +159,10 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
       width = std::max(width, texts.emplace_back(code_points(text)).size());
     std::u32string padded;
     for (const std::u32string& text : texts) padded.append(text).append(width - text.size(), 0);
-    return write(path, fmt::format("U{}", width), tensor.shape(), std::as_bytes(std::span(padded)));
+    return write(path, std::format("U{}", width), tensor.shape(), std::as_bytes(std::span(padded)));
   }
   const auto* known = std::ranges::find(kTypeCodes, tensor.type(), [](const auto& entry) { return entry.second; });
-  write(path, known == std::end(kTypeCodes) ? fmt::format("V{}", size_of(tensor.type())) : std::string(known->first),
+  write(path, known == std::end(kTypeCodes) ? std::format("V{}", size_of(tensor.type())) : std::string(known->first),
         tensor.shape(), tensor.bytes());
 }
 

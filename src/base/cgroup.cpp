@@ -31,9 +31,7 @@ CgroupLimits cgroup_limits(const fs::path& root) {
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string id, controllers, path;
        getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path);) {
-    const auto has = [list = "," + controllers + ","](const char* name) {
-      return list.find(name) != std::string::npos;
-    };
+    const auto has = [list = "," + controllers + ","](const char* name) { return list.contains(name); };
     // A container often has its own group mounted at the top, whatever the path says.
     fs::path folder = root / "sys/fs/cgroup" / controllers;
     tighten(limits, folder, controllers.empty(), has(",cpu,"), has(",memory,"));

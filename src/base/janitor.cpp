@@ -1,6 +1,7 @@
 #include "base/janitor.h"
 
 #include <pthread.h>
+#include <thread>
 
 #include <mutex>
 #include <thread>

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <functional>
 #include <list>
+
+#include "base/clock.h"
 
 namespace ortolan::engine {
 

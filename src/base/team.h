@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "base/bounds.h"
+#include "base/clock.h"
 #include "base/cpu.h"
 #include "base/fork.h"
 #include "base/function_ref.h"

@@ -36,10 +36,10 @@ std::string to_text(const Range& items) {
 std::string substitute(std::string_view pattern, std::initializer_list<std::string> arguments);
 
 // Replaces each {} with the next argument. A type takes part by having a `to_text` overload.
-template <class... Args>
-std::string format(std::string_view pattern, const Args&... arguments) {
+// As a function, this would lose to std::format wherever an argument is a string.
+inline constexpr auto format = [](std::string_view pattern, const auto&... arguments) static {
   return substitute(pattern, {to_text(arguments)...});
-}
+};
 
 // Quotes a name that came from a file or a caller, so that control characters cannot hide or end a message.
 std::string quote(std::string_view name);

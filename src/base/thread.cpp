@@ -4,14 +4,19 @@
 
 #include <charconv>
 #include <memory>
+#include <thread>
 
 #include "base/error.h"
 
 namespace ortolan::engine {
 
+struct Thread::Standard : std::jthread {
+  using jthread::jthread;
+};
+
 Thread::Thread(const ThreadFactory& factory, std::function<void()> body) : factory_(factory) {
   if (!factory.start) {
-    standard_ = std::thread(std::move(body));
+    standard_ = std::make_unique<Standard>(std::move(body));
     return;
   }
   check(factory.join != nullptr, "a function that creates threads needs one that joins them");
@@ -24,12 +29,11 @@ Thread::Thread(const ThreadFactory& factory, std::function<void()> body) : facto
 }
 
 Thread::~Thread() {
-  if (standard_.joinable()) standard_.join();
   if (handle_ != nullptr) factory_.join(handle_);
 }
 
 void Thread::detach() {
-  if (standard_.joinable()) standard_.detach();
+  if (standard_) standard_->detach();
   handle_ = nullptr;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 namespace ortolan::engine {
@@ -26,9 +26,11 @@ class Thread {
   void detach();
 
  private:
+  struct Standard;  // keeps <thread>, which is slow to compile, out of every operator's file
+
   const ThreadFactory& factory_;
   const void* handle_ = nullptr;
-  std::thread standard_;
+  std::unique_ptr<Standard> standard_;
 };
 
 // Processors, counted from 0.

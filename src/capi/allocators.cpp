@@ -28,7 +28,7 @@ void create_arena_config(const char* const* keys, const size_t* values, size_t c
   OrtArenaCfg config;
   for (size_t i = 0; i < count; ++i) {
     const std::string key = text_at(array_argument(keys, count, "the list of keys"), i, "key");
-    check(std::ranges::count(kKeys, key) > 0, "an arena has no setting {}; its settings are {}", quote(key),
+    check(std::ranges::contains(kKeys, key), "an arena has no setting {}; its settings are {}", quote(key),
           join(kKeys));
     if (key == "max_mem") config.most_bytes = array_argument(values, count, "the list of values")[i];
   }

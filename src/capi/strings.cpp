@@ -21,7 +21,7 @@ void fill(OrtValue& value, const char* const* strings, size_t count) {
   const std::span<std::string> texts = texts_of(value);
   const auto given = array_argument(strings, count, "the list of strings");
   check(count == texts.size(), "the tensor holds {} strings, but {} were given", texts.size(), count);
-  check(std::ranges::count(given, nullptr) == 0, "a string must not be null");
+  check(!std::ranges::contains(given, nullptr), "a string must not be null");
   std::ranges::copy(given, texts.begin());
 }
 

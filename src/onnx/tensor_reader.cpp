@@ -168,7 +168,7 @@ const MappedFile& TensorReader::external_file(const std::string& location) {
         quote(folder.native()));
   const fs::path file = fs::weakly_canonical(folder / location, error);
   // Hugging Face caches link both the model and its data into one folder of blobs, so that folder counts too.
-  const bool is_inside = !error && location.find('\0') == std::string::npos &&
+  const bool is_inside = !error && !location.contains('\0') &&
                          (is_within(fs::canonical(folder), file) ||
                           (model_path_ && is_within(fs::canonical(*model_path_).parent_path(), file)));
   check(is_inside, "its external data {} lies outside the model's folder", quote(location));

@@ -12,8 +12,7 @@ using Group = std::vector<Node*>;
 
 bool is_private_to(const Value* value, const Group& group) {
   return value->output_uses == 0 && value->users.size() <= 2 * group.size() &&
-         std::ranges::all_of(value->users,
-                             [&](const Node* user) { return std::ranges::find(group, user) != group.end(); });
+         std::ranges::all_of(value->users, [&](const Node* user) { return std::ranges::contains(group, user); });
 }
 
 class Fuser {
@@ -52,7 +51,7 @@ class Fuser {
 
   bool absorb(const Value* value, Group& group) const {
     Node* node = value->producer;
-    if (node == nullptr || std::ranges::find(group, node) != group.end() || !instruction_of(*node) ||
+    if (node == nullptr || std::ranges::contains(group, node) || !instruction_of(*node) ||
         !is_private_to(value, group) || !has_shape_of(value, group.back())) {
       return false;
     }
@@ -125,7 +124,7 @@ class Fuser {
       const Dims& dims = *operand->fact.shape;
       const size_t from_back = shape.size() - fusion->column_axis;
       const Dim& columns = shape[fusion->column_axis];
-      if (std::ranges::find(rest, operand->producer) != rest.end() || dims.size() < from_back ||
+      if (std::ranges::contains(rest, operand->producer) || dims.size() < from_back ||
           dims[dims.size() - from_back] != columns)
         break;
       const bool is_bias = fusion->takes_bias && !epilogue.bias &&

@@ -147,7 +147,7 @@ Origins merged_origins(std::span<Node* const> nodes) {
   Origins origins;
   for (const Node* node : nodes) {
     for (const auto& origin : node->origins) {
-      if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+      if (!std::ranges::contains(origins, origin)) origins.push_back(origin);
     }
   }
   std::ranges::sort(origins, {}, [](const auto& origin) { return origin->position; });

@@ -48,7 +48,7 @@ class Converter {
   }
 
   bool follows_suit(const ModelNode& node) const {
-    return node.domain.empty() && std::ranges::count(kElementwise, node.op_type) > 0 &&
+    return node.domain.empty() && std::ranges::contains(kElementwise, node.op_type) &&
            std::ranges::all_of(node.inputs, [&](const std::string& name) {
              return name.empty() || rank_of(name) == 0 ||
                     (twins_.contains(name) && rank_of(name) == rank_of(node.outputs[0]));
@@ -58,7 +58,7 @@ class Converter {
   // Axis 1 goes to the end, or comes back from there.
   void add_transpose(const std::string& from, const std::string& to, int64_t rank, bool goes_back) {
     std::vector<int64_t> order(rank);
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::rotate(order.begin() + 1, goes_back ? order.end() - 1 : order.begin() + 2, order.end());
     graph_.nodes.push_back({to + " (transposed)", "", "Transpose", {from}, {to}, {{"perm", order}}});
   }
@@ -92,7 +92,7 @@ class Converter {
 }  // namespace
 
 bool has_channels_last_form(const ModelNode& node) {
-  return node.domain.empty() && std::ranges::count(kWindowed, node.op_type) > 0;
+  return node.domain.empty() && std::ranges::contains(kWindowed, node.op_type);
 }
 
 bool make_channels_last(ModelGraph& graph, const GraphIndex& index, const std::set<size_t>& ids) {

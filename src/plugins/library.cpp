@@ -105,7 +105,7 @@ Libraries& libraries() { return lasting<Libraries>(); }
 
 void Libraries::add(const std::string& name, const std::string& path, const OrtApiBase& base, Logger logger) try {
   const std::scoped_lock lock(mutex_);
-  check(std::ranges::count(libraries_, name, &Library::name) == 0, ErrorCode::Failed,
+  check(!std::ranges::contains(libraries_, name, &Library::name), ErrorCode::Failed,
         "a library of the name {} is registered already", quote(name));
   if (name.ends_with(".virtual")) config.try_emplace("allow_virtual_devices", "1");
   Library library = {name, load_factories(name, path, base, std::move(logger)), {}};

@@ -354,7 +354,7 @@ bool Plan::may_overwrite(const Layout& layout, size_t input, const Tensor& resul
     if (slot == nullptr || slot->buffer != buffer) continue;
     if (slot->offset != 0 || slot->tensor.type != result.type || slot->tensor.shape != result.shape ||
         !same_layout(result.shape, slot->tensor.strides, result.strides) ||
-        std::ranges::count(layout.overwritable, other) == 0)
+        !std::ranges::contains(layout.overwritable, other))
       return false;
   }
   return true;

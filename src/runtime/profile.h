@@ -1,8 +1,8 @@
 #pragma once
 
-#include <chrono>
 #include <mutex>
 
+#include "base/clock.h"
 #include "runtime/program.h"
 
 namespace ortolan::engine {

@@ -45,7 +45,7 @@ void CompiledGraph::settle(Graph& graph, const CompileContext& context, SettledW
 CompiledGraph::CompiledGraph(Graph graph, const CompileContext& context, const std::vector<ValueInfo>& inputs,
                              const std::vector<ValueInfo>& outputs)
     : context_(context), names_{names_of(inputs), names_of(outputs)}, all_outputs_(graph.outputs().size()) {
-  std::iota(all_outputs_.begin(), all_outputs_.end(), 0);
+  std::ranges::iota(all_outputs_, 0);
   if (context.optimize && !graph.symbols.empty()) {
     Graph hopeful = graph.clone();
     allow_assumptions(hopeful, inputs);

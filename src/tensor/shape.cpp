@@ -26,7 +26,7 @@ size_t checked_axis(int64_t axis, size_t rank) {
 
 Axes row_major(size_t rank) {
   Axes order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   return order;
 }
 

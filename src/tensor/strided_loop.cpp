@@ -89,8 +89,8 @@ void StridedLoop::run(Team& team, double cycles_per_element, FunctionRef<void(co
       for (size_t i = 0; i < operands_.size(); ++i) {
         int64_t offset = at[0] * width * stride(0, i) + at[1] * height * stride(1, i);
         for (size_t axis = 2; axis < at.size(); ++axis) offset += at[axis] * stride(axis, i);
-        (i == 0 ? block.out : block.in[i - 1]) = {operands_[i].data + offset * operands_[i].element_size, stride(1, i),
-                                                  stride(0, i)};
+        (i == 0 ? block.out : block.in[i - 1]) =
+            Cursor{operands_[i].data + offset * operands_[i].element_size, stride(1, i), stride(0, i)};
       }
       body(block);
       for (size_t axis = 0; axis < at.size() && ++at[axis] == grid[axis]; ++axis) at[axis] = 0;

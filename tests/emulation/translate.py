@@ -15,7 +15,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 OUT = BUILD / "translated"
-CLANG = "clang-19"
+CLANG = "clang-22"
 PROBES = [
     f"_ZN7ortolan6engine{len(name)}{name}Ev" for name in ("cpu_has_avx512", "cpu_has_avx_vnni", "cpu_has_avx512_vnni")
 ]
@@ -55,6 +55,7 @@ def translated(code):
 def compile_for_avx2(name, arguments):
     command = [
         CLANG,
+        os.environ["GCC_LIBRARY_FOR_CLANG"],
         *arguments,
         "-w",
         "-O1",

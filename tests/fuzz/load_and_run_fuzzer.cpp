@@ -17,7 +17,7 @@ Tensor zeros_for(const ValueInfo& input) {
 std::map<std::string, Tensor> take_feed(ModelGraph& graph) {
   std::map<std::string, Tensor> feed;
   std::erase_if(graph.initializers, [&](const Initializer& each) {
-    return std::ranges::count(graph.inputs, each.name, &ValueInfo::name) > 0 &&
+    return std::ranges::contains(graph.inputs, each.name, &ValueInfo::name) &&
            feed.try_emplace(each.name, dense_copy(each.value)).second;
   });
   return feed;

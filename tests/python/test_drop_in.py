@@ -109,7 +109,7 @@ def test_the_installed_package_is_found_and_stays_out_of_the_way(client, tmp_pat
         return
     shutil.copy(ROOT / "examples/digits/classify_digit.cpp", tmp_path)
     (tmp_path / "CMakeLists.txt").write_text(
-        """cmake_minimum_required(VERSION 3.25)
+        """cmake_minimum_required(VERSION 4.4)
         project(user CXX)
         find_package(ortolan 0.1 REQUIRED)
         add_executable(user classify_digit.cpp)

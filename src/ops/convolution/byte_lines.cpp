@@ -30,7 +30,7 @@ void for_byte_lines(const Window& window, const ByteCode& code, int64_t room_str
     for (int64_t output = lines.begin; output < lines.end; ++output) {
       window.input_lines(output, needed);
       for (Held& place : held)
-        place.last_reader = place.line >= 0 && std::ranges::count(needed, place.line) > 0 ? output : -1;
+        place.last_reader = place.line >= 0 && std::ranges::contains(needed, place.line) ? output : -1;
       const auto input_line = [&](int64_t line) {
         auto place = std::ranges::find(held, line, &Held::line);
         const bool is_new = place == held.end();

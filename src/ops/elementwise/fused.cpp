@@ -13,7 +13,7 @@ std::optional<std::vector<Instruction>> compile_vector_program(std::span<Node* c
   const auto operand = [&](Value* value) {
     const auto* temporary = std::ranges::find(held, value);
     if (temporary != held.end()) return static_cast<uint8_t>(kProgramInputs + (temporary - held.begin()));
-    if (std::ranges::find(inputs, value) == inputs.end()) inputs.push_back(value);
+    if (!std::ranges::contains(inputs, value)) inputs.push_back(value);
     return static_cast<uint8_t>(std::ranges::find(inputs, value) - inputs.begin());
   };
   std::vector<Instruction> program;
@@ -22,9 +22,7 @@ std::optional<std::vector<Instruction>> compile_vector_program(std::span<Node* c
     instruction.a = operand(nodes[i]->inputs.front());
     instruction.b = operand(nodes[i]->inputs.back());
     for (const Value*& value : held) {
-      const auto reads = [&](const Node* later) {
-        return std::ranges::find(later->inputs, value) != later->inputs.end();
-      };
+      const auto reads = [&](const Node* later) { return std::ranges::contains(later->inputs, value); };
       if (std::ranges::none_of(nodes.subspan(i + 1), reads)) value = nullptr;
     }
     auto* free = std::ranges::find(held, nullptr);

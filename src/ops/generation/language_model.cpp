@@ -13,7 +13,7 @@ NamedBody lower_named(Lowering& node, std::string_view attribute, std::vector<Va
   NamedBody named;
   const ModelGraph& source = node.subgraph(attribute);
   for (const ValueInfo& input : source.inputs) {
-    if (std::ranges::count(source.initializers, input.name, &Initializer::name) > 0) continue;
+    if (std::ranges::contains(source.initializers, input.name, &Initializer::name)) continue;
     check(input.name != "past_sequence_length" && input.name != "cache_indirection", ErrorCode::NotImplemented,
           "a decoder whose past and present share a buffer is not supported");
     named.inputs.push_back(input.name);
@@ -154,8 +154,7 @@ void Decoding::advance(const std::vector<Tokens>& sequences, const std::vector<i
   const bool is_unchanged = has_same_rows && std::ranges::equal(parents, std::views::iota(int64_t{0}, rows));
   for (const std::string& name : model_.decoder.inputs) {
     // What comes from the encoder is the same for all beams of an entry.
-    const bool is_from_encoder =
-        name.starts_with("encoder") || (name.starts_with("past") && name.find("cross") != std::string::npos);
+    const bool is_from_encoder = name.starts_with("encoder") || (name.starts_with("past") && name.contains("cross"));
     if (is_unchanged || !values_.contains(name) || (is_from_encoder ? has_same_rows : !name.starts_with("past")))
       continue;
     Tensor& value = values_[name];

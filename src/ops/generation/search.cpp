@@ -153,7 +153,7 @@ class GreedySearch final : public Search {
     const int64_t rows = std::ssize(sequences);
     const Tensor& result = node.allocate_output(0, {rows, longest(node, decoding)});
     std::vector<int64_t> parents(rows);
-    std::iota(parents.begin(), parents.end(), 0);
+    std::ranges::iota(parents, 0);
     std::vector<bool> has_ended(rows);
     for (bool is_first = true;; is_first = false) {
       for (int64_t row = 0; row < rows; ++row) {
@@ -163,7 +163,7 @@ class GreedySearch final : public Search {
         has_ended[row] = has_ended[row] || token == rules.end_token;
         sequences[row].push_back(has_ended[row] ? model_.pad_token : token);
       }
-      if (std::ssize(sequences[0]) == result.shape[1] || std::ranges::count(has_ended, false) == 0) break;
+      if (std::ssize(sequences[0]) == result.shape[1] || !std::ranges::contains(has_ended, false)) break;
       decoding.advance(sequences, parents);
     }
     for (int64_t row = 0; row < rows; ++row) store(sequences[row], row, result);

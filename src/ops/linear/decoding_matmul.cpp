@@ -35,7 +35,7 @@ void DecodingMatMul::run(Execution& node) const {
   const std::vector<int64_t> group_of = node.has(1) ? to_vector<int64_t>(node.in(1)) : std::vector<int64_t>(rows);
   const int64_t groups = node.has(1) ? node.in(kWeights).shape[0] : 1;
   std::vector<int64_t> order(rows);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, {}, [&](int64_t row) { return group_of[row]; });
   auto* gathered = node.scratch.take<float>(node.has(1) ? rows * depth : 0);
   auto* packed = node.scratch.take<float>(packed_floats(depth, rows));

@@ -10,12 +10,10 @@ namespace {
 // Stands for the axes of an ellipsis, which always come first.
 constexpr char kEllipsis = '.';
 
-bool has(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
-
 std::string labels_where(std::string_view labels, FunctionRef<bool(char)> keep) {
   std::string kept;
   for (const char label : labels) {
-    if (!has(kept, label) && keep(label)) kept += label;
+    if (!kept.contains(label) && keep(label)) kept += label;
   }
   return kept;
 }
@@ -29,7 +27,7 @@ struct Equation {
       if (const size_t dots = labels.find("..."); dots != std::string::npos) labels.replace(dots, 3, 1, '*');
       check(std::ranges::all_of(labels,
                                 [](char c) { return c == '*' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }) &&
-                !has(part, '*'),
+                !part.contains('*'),
             ErrorCode::InvalidGraph, "the equation {} is malformed", quote(text));
       std::ranges::replace(labels, '*', kEllipsis);
       return labels;
@@ -61,7 +59,7 @@ class Relabel final : public ViewOperator {
 
   void infer_shapes(Inference& node) const override {
     const Dims& x = node.shape(0);
-    const bool has_ellipsis = has(from_, kEllipsis);
+    const bool has_ellipsis = from_.contains(kEllipsis);
     check(has_ellipsis ? x.size() + 1 >= from_.size() : x.size() == from_.size(),
           "an operand of the shape {} does not fit the labels {}", x, quote(from_));
     Dims& shape = node.out().shape.emplace();
@@ -90,7 +88,7 @@ class Relabel final : public ViewOperator {
     std::vector<Axes> sources;
     for (const char label : to_) {
       if (label == kEllipsis) {
-        for (int64_t i = 0; has(from_, kEllipsis) && i < spanned; ++i) sources.push_back({ellipsis + i});
+        for (int64_t i = 0; from_.contains(kEllipsis) && i < spanned; ++i) sources.push_back({ellipsis + i});
         continue;
       }
       sources.emplace_back();
@@ -116,8 +114,9 @@ Value* relabel(Lowering& node, const Labelled& x, const std::string& labels) {
 
 // Sums over every label that is not wanted.
 Labelled keep_only(Lowering& node, const Labelled& x, std::string_view wanted) {
-  const std::string kept = kEllipsis + labels_where(x.labels, [&](char c) { return c != kEllipsis && has(wanted, c); });
-  const std::string summed = labels_where(x.labels, [&](char c) { return !has(kept, c); });
+  const std::string kept =
+      kEllipsis + labels_where(x.labels, [&](char c) { return c != kEllipsis && wanted.contains(c); });
+  const std::string summed = labels_where(x.labels, [&](char c) { return !kept.contains(c); });
   Value* value = relabel(node, x, kept + summed);
   Shape axes;
   for (int64_t axis = -std::ssize(summed); axis < 0; ++axis) axes.push_back(axis);
@@ -126,10 +125,10 @@ Labelled keep_only(Lowering& node, const Labelled& x, std::string_view wanted) {
 
 Labelled contract(Lowering& node, const Labelled& a, const Labelled& b, std::string_view wanted) {
   const std::string batch =
-      labels_where(a.labels, [&](char c) { return c == kEllipsis || (has(b.labels, c) && has(wanted, c)); });
-  const std::string summed = labels_where(a.labels, [&](char c) { return has(b.labels, c) && !has(batch, c); });
-  const std::string rows = labels_where(a.labels, [&](char c) { return !has(b.labels, c); });
-  const std::string columns = labels_where(b.labels, [&](char c) { return !has(a.labels, c); });
+      labels_where(a.labels, [&](char c) { return c == kEllipsis || (b.labels.contains(c) && wanted.contains(c)); });
+  const std::string summed = labels_where(a.labels, [&](char c) { return b.labels.contains(c) && !batch.contains(c); });
+  const std::string rows = labels_where(a.labels, [&](char c) { return !b.labels.contains(c); });
+  const std::string columns = labels_where(b.labels, [&](char c) { return !a.labels.contains(c); });
   const std::string result = batch + rows + columns;
   if (summed.empty()) return {node.emit("Mul", {relabel(node, a, result), relabel(node, b, result)}), result};
 
@@ -178,8 +177,8 @@ void lower_einsum(Lowering& node) {
     result =
         contract(node, result, keep_only(node, {node.input(i), equation.inputs[i]}, result.labels + needed_after[i]),
                  needed_after[i]);
-  if (!has(equation.output, kEllipsis) &&
-      std::ranges::any_of(equation.inputs, [](const std::string& labels) { return has(labels, kEllipsis); })) {
+  if (!equation.output.contains(kEllipsis) &&
+      std::ranges::any_of(equation.inputs, [](const std::string& labels) { return labels.contains(kEllipsis); })) {
     // The ellipsis is summed over.
     result.value =
         reshape_by(node, "EllipsisAsOneAxis", {result.value}, [named = result.labels.size() - 1](Inference& shapes) {

@@ -13,7 +13,7 @@ namespace {
 // The places of a list of keys in rising order, which is how ONNX Runtime's maps give them.
 std::vector<int64_t> sorted_order(const Tensor& keys) {
   std::vector<int64_t> order(keys.count());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   if (keys.type == ElementType::String) {
     std::ranges::stable_sort(order, {}, [&](int64_t i) { return keys.as<String>()[i].view(); });
   } else {

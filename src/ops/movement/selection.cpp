@@ -78,7 +78,7 @@ class Unique final : public AllocatingOperator {
   void run(Execution& node) const override {
     const int64_t count = node.in(0).shape[0];
     std::vector<int64_t> order(count);
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::vector<Range> groups;
     with_comparable_elements(node.in(0), [&]<class T>(const std::vector<T>& parts) {
       const size_t width = parts.size() / std::max<int64_t>(count, 1);

@@ -69,7 +69,7 @@ class TopK final : public Operator {
         const std::span order(orders[member], values.size());
         // A small heap turns most values away with one comparison. A large one would cost more than selecting.
         if (const std::span best = order.first(k); 64 * k < std::ssize(order) || k <= 4) {
-          std::iota(best.begin(), best.end(), 0);
+          std::ranges::iota(best, 0);
           std::ranges::make_heap(best, comes_first);
           Wide worst = values[best[0]];
           for (int64_t i = k; i < std::ssize(values); ++i) {
@@ -82,7 +82,7 @@ class TopK final : public Operator {
           }
           std::ranges::sort_heap(best, comes_first);
         } else {
-          std::iota(order.begin(), order.end(), 0);
+          std::ranges::iota(order, 0);
           std::ranges::nth_element(order, order.begin() + k - 1, comes_first);
           std::ranges::sort(order.first(k), comes_first);
         }
