@@ -47,6 +47,12 @@ if(ORTOLAN_SANITIZERS)
   add_link_options(-fsanitize=${ORTOLAN_SANITIZERS})
 endif()
 
+# What is installed must load into programs that bring an older C++ library. The sanitizers need the shared one.
+add_library(ortolan_own_cxx_library INTERFACE)
+if(NOT ORTOLAN_SANITIZERS)
+  target_link_options(ortolan_own_cxx_library INTERFACE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a,--gc-sections)
+endif()
+
 add_subdirectory(src)
 add_subdirectory(cli)
 add_subdirectory(examples)

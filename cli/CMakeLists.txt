@@ -8,5 +8,5 @@ target_link_libraries(ortolan_cli_files PUBLIC ortolan::ortolan headers::json PR
 file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM cli_sources ${file_sources})
 add_executable(ortolan_cli ${cli_sources})
-target_link_libraries(ortolan_cli PRIVATE ortolan_cli_files headers::cli11 ${CMAKE_DL_LIBS})
+target_link_libraries(ortolan_cli PRIVATE ortolan_cli_files headers::cli11 ortolan_own_cxx_library ${CMAKE_DL_LIBS})
 set_target_properties(ortolan_cli PROPERTIES OUTPUT_NAME ortolan)

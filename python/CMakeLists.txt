@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(_native PRIVATE Python::NumPy ${CMAKE_DL_LIBS})
+target_link_libraries(_native PRIVATE Python::NumPy ortolan_own_cxx_library ${CMAKE_DL_LIBS})
 # The package is used from the build folder only once it is installed, as the component `python`.
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

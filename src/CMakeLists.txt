@@ -43,7 +43,7 @@ target_include_directories(ortolan PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 # The public headers ask less of a client than the engine does of its builder.
 target_compile_features(ortolan INTERFACE cxx_std_20)
 target_compile_definitions(ortolan PRIVATE ORTOLAN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ortolan PRIVATE ortolan_engine headers::json)
+target_link_libraries(ortolan PRIVATE ortolan_engine headers::json ortolan_own_cxx_library)
 # With nodelete, dlclose cannot take the code away from under our threads.
 target_link_options(ortolan PRIVATE LINKER:--gc-sections LINKER:-z,nodelete)
 set_target_properties(ortolan PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1)
@@ -59,6 +59,6 @@ add_dependencies(ortolan ortolan_redirect)
 if(ORTOLAN_LEPTONICA)
   add_library(ortolan_images MODULE images/decode.cpp)
   target_include_directories(ortolan_images PRIVATE .)
-  target_link_libraries(ortolan_images PRIVATE ${ORTOLAN_LEPTONICA})
+  target_link_libraries(ortolan_images PRIVATE ${ORTOLAN_LEPTONICA} ortolan_own_cxx_library)
   add_dependencies(ortolan ortolan_images)
 endif()

@@ -13,10 +13,11 @@ ortolan_test(api_tests api ortolan::ortolan headers::protozero Threads::Threads)
 target_compile_definitions(api_tests PRIVATE ORTOLAN_COMPILING_PLUGIN="$<TARGET_FILE:example_compiling_plugin>")
 add_dependencies(api_tests example_compiling_plugin)
 
-ortolan_test(out_of_memory_tests out_of_memory ortolan::ortolan headers::protozero)
-target_include_directories(out_of_memory_tests PRIVATE api)
+# The library's code is linked in, so that it calls the test's `new`.
+ortolan_test(out_of_memory_tests out_of_memory $<TARGET_OBJECTS:ortolan> ortolan_engine headers::protozero)
+target_link_options(out_of_memory_tests PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/src/releases/exports.map)
+target_include_directories(out_of_memory_tests PRIVATE api ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(out_of_memory_tests PRIVATE ORTOLAN_DIGITS="${digits}")
-set_target_properties(out_of_memory_tests PROPERTIES ENABLE_EXPORTS ON)
 
 add_executable(list_operators list_operators.cpp)
 target_link_libraries(list_operators PRIVATE ortolan_engine)

@@ -1,7 +1,6 @@
 #include "base/janitor.h"
 
 #include <pthread.h>
-#include <thread>
 
 #include <mutex>
 #include <thread>

@@ -48,6 +48,41 @@ TEST_F(CApi, BadArgumentsAreErrors) {
             "SessionGetInputCount: argument 2 must not be null");
 }
 
+// Kernels of the first form can fail in no other way. The library has its own copy of the C++ runtime.
+TEST_F(CApi, AnExceptionFromAKernelIsAnError) {
+  OrtCustomOp op = {};
+  op.version = 7;
+  op.GetName = [](const OrtCustomOp* /*op*/) { return "Own"; };
+  op.GetExecutionProviderType = [](const OrtCustomOp* /*op*/) -> const char* { return nullptr; };
+  op.GetInputTypeCount = op.GetOutputTypeCount = [](const OrtCustomOp* /*op*/) { return size_t{1}; };
+  op.GetInputType =
+      op.GetOutputType = [](const OrtCustomOp* /*op*/, size_t /*i*/) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; };
+  op.CreateKernel = [](const OrtCustomOp* /*op*/, const OrtApi* /*api*/, const OrtKernelInfo* /*info*/) -> void* {
+    return nullptr;
+  };
+  op.KernelCompute = [](void* /*kernel*/, OrtKernelContext* /*context*/) { throw std::domain_error("it is negative"); };
+  op.KernelDestroy = [](void* /*kernel*/) {};
+  const detail::Owner<OrtCustomOpDomain> domain(api.get<OrtCustomOpDomain*>(&OrtApi::CreateCustomOpDomain, ""),
+                                                api->ReleaseCustomOpDomain);
+  api.check(api->CustomOpDomain_Add(domain.get(), &op));
+  const detail::Owner<OrtSessionOptions> options(api.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions),
+                                                 api->ReleaseSessionOptions);
+  api.check(api->AddCustomOpDomain(options.get(), domain.get()));
+  const Environment environment;
+  const std::string bytes = model_bytes({"x"}, {{"Own", {"x"}, "y"}}, {"y"});
+  const detail::Owner<OrtSession> session(api.get<OrtSession*>(&OrtApi::CreateSessionFromArray, environment.raw(),
+                                                               bytes.data(), bytes.size(), options.get()),
+                                          api->ReleaseSession);
+
+  const Tensor x = matrix({1, -1});
+  const char *input = "x", *output = "y";
+  const OrtValue* given = x.raw();
+  OrtValue* out = nullptr;
+  EXPECT_TRUE(thrown<Error>([&] {
+                api.check(api->Run(session.get(), nullptr, &input, &given, 1, &output, 1, &out));
+              }).contains("it is negative"));
+}
+
 TEST_F(CApi, WritesIntoPreallocatedOutputs) {
   const Model model = two_branches();
   const Tensor sum = matrix({0, 0});

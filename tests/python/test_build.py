@@ -32,7 +32,7 @@ def test_only_system_libraries_are_needed():
     dynamic = output("readelf", "--dynamic", LIBRARY)
     assert "soname: [libonnxruntime.so.1]" in dynamic
     assert all(
-        re.match(r"(libc|libm|libstdc\+\+|libgcc_s|libpthread)\.|ld-linux", name)
+        re.match(r"(libc|libm|libgcc_s|libpthread)\.|ld-linux", name)
         for name in re.findall(r"Shared library: \[(.*)\]", dynamic)
     )
 

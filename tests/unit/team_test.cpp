@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
 #include "base/error.h"
 
 namespace ortolan::engine {
