@@ -36,7 +36,7 @@ unsigned long renew_handler() {
   struct sigaction action = {};
   sigaction(SIGINT, nullptr, &action);
   if (action.sa_handler == on_interrupt) return main_thread;
-  main_thread = nb::cast<unsigned long>(bridge("interruptible_thread")());
+  main_thread = nb::cast<unsigned long>(bridge("interruptible_thread"));
   const bool is_pythons =
       action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN && (action.sa_flags & SA_SIGINFO) == 0;
   if (main_thread == 0 || !is_pythons) return main_thread = 0;
@@ -55,15 +55,15 @@ Unlocked::Unlocked(RunControl* given)
     if (control_ == nullptr) control_ = &own;
     running = options();
   }
-  thread_ = PyEval_SaveThread();
+  released_.emplace();
 }
 
-Unlocked::~Unlocked() noexcept(false) {  // NOLINT(bugprone-unsafe-to-allow-exceptions)
+Unlocked::~Unlocked() {
   if (is_watched_) {
     running = nullptr;
     while (handlers_at_work > 0) std::this_thread::yield();
   }
-  PyEval_RestoreThread(thread_);
+  released_.reset();
   if (!is_watched_ || !was_interrupted) return;
   was_interrupted = false;
   if (!control_->is_terminated) api()->RunOptionsUnsetTerminate(options());

@@ -8,8 +8,7 @@ namespace ortolan::python {
 class Unlocked {
  public:
   explicit Unlocked(RunControl* given);
-  // Python ends a daemon thread that asks for the lock during its exit by unwinding it.
-  ~Unlocked() noexcept(false);
+  ~Unlocked();
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
 
@@ -18,7 +17,7 @@ class Unlocked {
  private:
   RunControl* control_;
   bool is_watched_;
-  PyThreadState* thread_;
+  std::optional<WithoutLock> released_;
 };
 
 // `run` takes the options, and returns a status.

@@ -36,7 +36,7 @@ void translate(const std::exception_ptr& thrown, void* /*state*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::object exception = bridge("exception")(static_cast<int>(error.code()), decode(error.what()));
+    const nb::object exception = bridge("exception", static_cast<int>(error.code()), decode(error.what()));
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
 }
@@ -64,8 +64,6 @@ nb::str decode(std::string_view text) {
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(decoded);
 }
-
-nb::object bridge(const char* name) { return nb::module_::import_("ortolan._bridge").attr(name); }
 
 void bind_library(nb::module_& module) {
   nb::register_exception_translator(translate);

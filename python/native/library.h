@@ -8,6 +8,8 @@
 
 #include <ortolan/ortolan.hpp>
 
+#include "lock.h"
+
 // The Python package reaches the engine through its C API, like any other program.
 namespace ortolan::python {
 
@@ -41,8 +43,12 @@ nb::str decode(std::string_view text);
 
 inline const char* c_string(const std::string& text) { return detail::c_string(text, "the text"); }
 
-// A function of ortolan._bridge.
-nb::object bridge(const char* name);
+// Calls a function of ortolan._bridge.
+nb::object bridge(const char* name, auto&&... arguments) {
+  return surviving_exit([&] {
+    return nb::module_::import_("ortolan._bridge").attr(name)(std::forward<decltype(arguments)>(arguments)...);
+  });
+}
 
 using Binder = void(nb::module_& module);
 Binder bind_library, bind_options, bind_providers, bind_sessions, bind_values;

@@ -22,13 +22,16 @@ auto method(auto slot) {
 
 void forward_log(void* function, OrtLoggingLevel level, const char* category, const char* id, const char* location,
                  const char* message) noexcept {
-  const nb::gil_scoped_acquire lock;
-  try {
-    nb::handle(static_cast<PyObject*>(function))(static_cast<int>(level), category, decode(id), location,
-                                                 decode(message));
-  } catch (nb::python_error& error) {
-    error.discard_as_unraisable("the log function");
-  }
+  surviving_exit([&] {
+    const PyGILState_STATE before = PyGILState_Ensure();
+    try {
+      nb::handle(static_cast<PyObject*>(function))(static_cast<int>(level), category, decode(id), location,
+                                                   decode(message));
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("the log function");
+    }
+    PyGILState_Release(before);
+  });
 }
 
 void add_initializer(LoadOptions& options, const std::string& name, const HeldValue& value, bool is_external) {

@@ -79,7 +79,7 @@ nb::bytes compile(const LoadOptions& session, const nb::bytes& source, bool is_p
   api().check(compiler.ModelCompilationOptions_SetOutputModelExternalInitializersFile(raw, c_string(data_file),
                                                                                       least_external));
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutLock unlocked;
     api().check(compiler.CompileModel(environment(), raw));
   }
   return nb::bytes(api().owned(static_cast<char*>(bytes)).get(), size);

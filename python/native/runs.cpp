@@ -54,7 +54,7 @@ class Request {
                           names_.data() + inputs_.size(), outputs_.size(), outputs_.data());
       });
     } catch (const Error&) {
-      self_.attr("_validate_input")(feed_);
+      surviving_exit([&] { self_.attr("_validate_input")(feed_); });
       throw;
     }
   }
@@ -72,7 +72,7 @@ class Request {
     if (ValueOwner tensor = borrow_array(value)) {
       inputs_.push_back(borrowed_.emplace_back(std::move(tensor)).get());
     } else {
-      value = self_.attr("_to_value")(name, value);
+      value = surviving_exit([&] { return self_.attr("_to_value")(name, value); });
       inputs_.push_back(nb::cast<const HeldValue&>(value).handle.get());
     }
   }

@@ -60,7 +60,7 @@ nb::tuple metadata(const Session& session) {
 
 Session::Loaded::~Loaded() {
   // It may log, from another thread too.
-  const nb::gil_scoped_release unlocked;
+  const WithoutLock unlocked;
   api()->ReleaseSession(handle);
 }
 
@@ -71,7 +71,7 @@ void Session::load(const nb::bytes& source, bool is_path, const LoadOptions& opt
   const std::string path = is_path ? std::string(source.c_str(), source.size()) : "";
   const std::string_view bytes(source.c_str(), source.size());
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutLock unlocked;
     loaded->handle = is_path ? get<OrtSession*>(&OrtApi::CreateSession, env, c_string(path), options.handle.get())
                              : get<OrtSession*>(&OrtApi::CreateSessionFromArray, env, bytes.data(), bytes.size(),
                                                 options.handle.get());

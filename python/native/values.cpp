@@ -123,7 +123,7 @@ nb::object view_of(nb::handle_t<HeldValue> self) {
   if (const ONNXType kind = kind_of(value); kind != ONNX_TYPE_TENSOR) return container_of(value, kind);
   const Layout layout(value);
   return is_plain(value, layout) ? array_of(value, layout, [&] { return nb::borrow(self); })
-                                 : bridge("special_array")(self);
+                                 : bridge("special_array", self);
 }
 
 HeldValue over_memory(uintptr_t address, size_t bytes, const Shape& shape, int type, nb::object lender,
@@ -176,7 +176,7 @@ ValueOwner borrow_array(nb::handle object) {
 nb::object to_python(ValueOwner value) {
   if (const ONNXType kind = kind_of(value.get()); kind != ONNX_TYPE_TENSOR) return container_of(value.get(), kind);
   const Layout layout(value.get());
-  if (!is_plain(value.get(), layout)) return bridge("special_array")(HeldValue{std::move(value)});
+  if (!is_plain(value.get(), layout)) return bridge("special_array", HeldValue{std::move(value)});
   return array_of(value.get(), layout, [&] {
     nb::object keeper = checked(PyCapsule_New(value.get(), nullptr, [](PyObject* capsule) {
       api()->ReleaseValue(static_cast<OrtValue*>(PyCapsule_GetPointer(capsule, nullptr)));

@@ -83,6 +83,34 @@ def test_ctrl_c_ends_a_run(options):
     assert ortolan.InferenceSession(NEGATE).run(["shape"], {"x": X}, options)[0].tolist() == [2, 3]
 
 
+EXIT_WHILE_AT_WORK = """
+import sys, threading, time, numpy as np, ortolan
+model = sys.stdin.buffer.read()
+session = ortolan.InferenceSession(model)
+ortolan.set_default_logger_callback(lambda *record: time.sleep(0.01), 0)
+def forever(work):
+    while True:
+        work()
+for work in (
+    lambda: session.run(None, {"x": np.ones((1000, 3), np.float32)}),
+    lambda: session.run(None, {"x": [[1, 2, 3]] * 1000}),
+    lambda: ortolan.InferenceSession(model),
+):
+    threading.Thread(target=forever, args=[work], daemon=True).start()
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+sys.slow_exit = SlowExit()
+time.sleep(0.1)
+"""
+
+
+def test_the_interpreter_exits_while_daemon_threads_work():
+    environment = os.environ | {"PYTHONPATH": str(SITE_PACKAGES)}
+    ended = subprocess.run([sys.executable, "-c", EXIT_WHILE_AT_WORK], input=NEGATE, env=environment, check=False)
+    assert ended.returncode == 0
+
+
 @pytest.mark.parametrize("by_path", [False, True])
 def test_sessions_pickle_with_their_options(tmp_path, monkeypatch, by_path):
     model = parse("(float[n, 3] x) => (float[n, 3] y) <float[3] w = {1, 1, 1}> { y = Mul(x, w) }")
