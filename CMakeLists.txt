@@ -51,6 +51,8 @@ endif()
 add_library(ortolan_own_cxx_library INTERFACE)
 if(NOT ORTOLAN_SANITIZERS)
   target_link_options(ortolan_own_cxx_library INTERFACE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a,--gc-sections)
+  # Likewise the helpers for arithmetic. The unwinder is not among them, and stays shared.
+  target_link_libraries(ortolan_own_cxx_library INTERFACE gcc)
 endif()
 
 add_subdirectory(src)

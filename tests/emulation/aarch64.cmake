@@ -1,9 +1,10 @@
-# Cross-builds with Debian's compiler. ./dev emulate unpacks the libraries for that processor into the cache.
+# ./dev emulate puts conda-forge's cross compiler, and Debian's libraries for that processor, into the cache.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
-set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu)
+set(compiler $ENV{ORTOLAN_CACHE}/gcc-aarch64)
+set(CMAKE_C_COMPILER ${compiler}/bin/aarch64-conda-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${compiler}/bin/aarch64-conda-linux-gnu-g++)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${compiler}/aarch64-conda-linux-gnu/sysroot)
 set(CMAKE_FIND_ROOT_PATH $ENV{ORTOLAN_CACHE}/arm64)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
