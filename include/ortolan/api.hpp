@@ -78,7 +78,7 @@ inline std::string quoted(std::string_view name) {
 
 // The C ABI would silently cut the text at a NUL.
 inline const char* c_string(const std::string& text, std::string_view what) {
-  if (text.find('\0') != std::string::npos)
+  if (text.find('\0') != std::string::npos)  // NOLINT(readability-container-contains): C++20 has none
     throw NameError(std::string(what) + " " + detail::quoted(text) + " holds a NUL character");
   return text.c_str();
 }
