@@ -15,7 +15,11 @@ add_dependencies(api_tests example_compiling_plugin)
 
 # The library's code is linked in, so that it calls the test's `new`.
 ortolan_test(out_of_memory_tests out_of_memory $<TARGET_OBJECTS:ortolan> ortolan_engine headers::protozero)
-target_link_options(out_of_memory_tests PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/src/releases/exports.map)
+# It needs the symbol versions, but must not hide that `new` from libstdc++.
+file(READ ${PROJECT_BINARY_DIR}/src/releases/exports.map versions)
+string(REPLACE "local: *;" "" versions "${versions}")
+file(CONFIGURE OUTPUT versions.map CONTENT "@versions@" @ONLY)
+target_link_options(out_of_memory_tests PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 target_include_directories(out_of_memory_tests PRIVATE api ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(out_of_memory_tests PRIVATE ORTOLAN_DIGITS="${digits}")
 
