@@ -102,7 +102,7 @@ def magika(_folder: Path) -> Job:
 
 
 def piper(_folder: Path) -> Job:
-    from piper import PiperVoice, SynthesisConfig
+    from piper_tts import PiperVoice, SynthesisConfig
 
     voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json")))
     settings = SynthesisConfig(noise_scale=0, noise_w_scale=0)

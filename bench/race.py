@@ -38,8 +38,11 @@ def errors(folder: Path, ours: list[Array], theirs: list[Array]) -> tuple[float,
     tolerance = float((folder / "tolerance.txt").read_text())
     if (folder / "float64.npz").exists():
         exact = list(np.load(folder / "float64.npz").values())
-        error, peer_error = (max(map(relative_error, x[-len(exact) :], exact)) for x in (ours, theirs))
-        if error > 1.25 * peer_error + tolerance:
+        own, peer = (np.array(list(map(relative_error, x[-len(exact) :], exact))) for x in (ours, theirs))
+        error, peer_error = float(own.max()), float(peer.max())
+        # In a language model, a millionth's change of the input moves the worst output's error threefold.
+        typical = statistics.geometric_mean((own + tolerance) / (peer + tolerance))
+        if typical > 1.25 or error > 3 * peer_error + tolerance:
             raise RuntimeError(f"the answers are {error:.1e} from float64, and the peer's only {peer_error:.1e}")
         return error, peer_error
     error = max(relative_error(a, b) for a, b in zip(ours, theirs, strict=True))

@@ -17,6 +17,9 @@ from ort_client import ROOT, relative_error
 NAMES = (
     "sentence_transformers fastembed reranking rapidocr magika silero_vad piper kokoro whisper detr genai scikit_learn"
 )
+SWITCHED = (
+    "import ortolan.as_onnxruntime, runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+)
 
 
 class Application:
@@ -24,7 +27,7 @@ class Application:
         python: list[str | Path] = [sys.executable]
         if is_ours:
             python = (
-                [ROOT / "build/bin/ortolan", "exec", "--", *python] if name == "genai" else [*python, "-m", "ortolan"]
+                [ROOT / "build/bin/ortolan", "exec", "--", *python] if name == "genai" else [*python, "-c", SWITCHED]
             )
         self.process = subprocess.Popen(
             [*python, ROOT / "bench/applications.py", name, cache / "applications"],
@@ -32,7 +35,10 @@ class Application:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        self.result = self.ask()["result"]
+        first = self.ask()
+        self.result = first["result"]
+        if any(engine.startswith("ortolan") != is_ours for engine in first["engines"]):
+            raise RuntimeError(f"{name} ran on the wrong engine: {first['engines']}")
 
     def ask(self) -> Any:
         assert self.process.stdin and self.process.stdout

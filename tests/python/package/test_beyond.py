@@ -83,6 +83,14 @@ def test_ctrl_c_ends_a_run(options):
     assert ortolan.InferenceSession(NEGATE).run(["shape"], {"x": X}, options)[0].tolist() == [2, 3]
 
 
+def test_the_command_refuses_to_run_a_program_that_it_cannot_switch():
+    environment = os.environ | {"PYTHONPATH": str(SITE_PACKAGES)}
+    command = [sys.executable, "-m", "ortolan", "-c", "print('ran')"]
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "has not read ortolan.pth" in ended.stderr
+
+
 EXIT_WHILE_AT_WORK = """
 import sys, threading, time, numpy as np, ortolan
 model = sys.stdin.buffer.read()
