@@ -283,6 +283,18 @@ def test_random_draws_have_their_distribution_and_follow_their_seed(engine):
     assert not any(np.array_equal(a, b) for a, b in [*zip(first, second, strict=True), first[-2:]])
 
 
+@pytest.mark.parametrize("seed", [0.0, 5.0, 2147483648.0])
+def test_a_seed_gives_the_numbers_of_onnx_runtime(engine, peer, seed):
+    g = Graph()
+    outputs = [g.Multinomial(g.input(np.float32([[0, 1, 0.5]])), sample_size=99, seed=seed)]
+    for dtype in (TensorProto.FLOAT, TensorProto.DOUBLE):
+        outputs.append(g.RandomUniform(shape=[1001], low=2.0, high=8.0, dtype=dtype, seed=seed))
+        outputs.append(g.RandomNormal(shape=[1001], mean=3.0, scale=2.0, dtype=dtype, seed=seed))
+    ours, theirs = (each.load(g.model(*outputs)) for each in (engine, peer))
+    for _ in range(2):
+        assert_same(ours.run(g.feed), theirs.run(g.feed), 1e-6, 1e-6)
+
+
 def without_constants(model, feed):
     model, feed = onnx.ModelProto.FromString(model.SerializeToString()), dict(feed)
     model.graph.input.extend(helper.make_tensor_value_info(t.name, t.data_type, None) for t in model.graph.initializer)

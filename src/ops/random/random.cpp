@@ -3,6 +3,7 @@
 
 #include "ops/elementwise/cast.h"
 #include "ops/movement/reshape.h"
+#include "ops/random/generator.h"
 #include "ops/registry.h"
 #include "tensor/widen.h"
 
@@ -20,10 +21,6 @@ class Drawing : public Operator {
     const std::scoped_lock lock(mutex_);
     draw(node, generator_);
   }
-
- protected:
-  // The one that ONNX Runtime uses, so that a seed means the same.
-  using Generator = std::minstd_rand0;
 
  private:
   virtual void draw(Execution& node, Generator& generator) const = 0;
@@ -55,12 +52,9 @@ class Random final : public Drawing {
  private:
   void draw(Execution& node, Generator& generator) const override {
     with_float_type(type_, [&]<class T>(T) {
-      auto fill = [&, own = generator, offset = T{first_}](auto distribution, T scale) mutable {
-        for (T& x : node.out().elements<T>()) x = offset + distribution(own) * scale;
-        generator = own;
-      };
-      is_normal_ ? fill(std::normal_distribution<T>(), second_)
-                 : fill(std::uniform_real_distribution<T>(), T{second_} - first_);
+      const std::span<T> values = node.out().elements<T>();
+      is_normal_ ? generator.fill_normal<T>(values, first_, second_)
+                 : generator.fill_uniform<T>(values, first_, T{second_} - first_);
     });
   }
 
@@ -86,11 +80,10 @@ class Multinomial final : public Drawing {
  private:
   void draw(Execution& node, Generator& generator) const override {
     const int64_t classes = node.in(0).shape[1];
-    std::uniform_real_distribution<double> uniform;
     for (int64_t i = 0; i < node.out().count(); ++i) {
       const double* sums = node.in(0).as<double>() + i / samples_ * classes;
       node.out().as<int64_t>()[i] =
-          std::upper_bound(sums, sums + classes - 1, uniform(generator) * sums[classes - 1]) - sums;
+          std::upper_bound(sums, sums + classes - 1, generator.uniform<double>() * sums[classes - 1]) - sums;
     }
   }
 
