@@ -79,7 +79,7 @@ TEST_P(Multiply, OneRowMatchesPlainLoops) {
 
 TEST_P(Multiply, UnpackedRowsAreDottedAndWeighed) {
   for (int trial = 0; trial < 300; ++trial) {
-    const int64_t count = between(1, 13), width = between(1, 230), stride = width + between(0, 2);
+    const int64_t count = between(1, 13), width = between(1, 330), stride = width + between(0, 2);
     const Fenced rows((count - 1) * stride + width, random), x(width, random), dots(count), sums(width);
     k.dot_rows(x.data(), rows.data(), stride, count, width, dots.data());
     k.weigh_rows(dots.data(), rows.data(), stride, count, width, sums.data());

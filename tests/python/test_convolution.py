@@ -158,6 +158,8 @@ def test_pools(each_engine, random):
     for _ in range(80):
         kernel, size, attributes = random_window(random)
         attributes["pads"] = [min(pad, k - 1) for pad, k in zip(attributes["pads"], kernel * 2, strict=True)]
+        # Lines of 16 pixels or more are pooled as they lie.
+        size = [*size[:-1], size[-1] + random.choice([0, 0, 16, 700 // len(size) ** 2])]
         x = normal(random, 2, random.choice([1, 3, 8, 21]), *(n + 2 for n in size))
         seen = np.stack([values for _, values in windows(x, kernel, **attributes, fill=np.nan)])
         g = Graph()

@@ -148,7 +148,8 @@ def test_many_strings(engine, random):
 
 
 @pytest.mark.parametrize(
-    ("left", "right"), [((1, 300), (300, 211)), ((300,), (300, 70)), ((2, 130, 77), (77, 1)), ((211, 77), (77,))]
+    ("left", "right"),
+    [((1, 300), (300, 211)), ((300,), (300, 70)), ((2, 130, 77), (77, 1)), ((211, 77), (77,)), ((1, 130), (130, 2101))],
 )
 def test_a_vector_and_a_matrix_that_is_no_weight(each_engine, random, left, right):
     g = Graph()

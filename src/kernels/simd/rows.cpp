@@ -68,11 +68,17 @@ template <Reduction kKind>
 float extreme_of(const float* x, int64_t count) {
   const V neutral = splat(kNeutral<kKind>);
   V best[4] = {neutral, neutral, neutral, neutral};
+  // NaN is looked for on the side, so that no step waits for that.
+  auto met_nan = hn::IsNaN(neutral);
+  const auto better = [](V a, V b)
+                          ORTOLAN_INLINE_LAMBDA { return kKind == Reduction::Max ? at_least(a, b) : at_most(a, b); };
   sweep<4>(0, count, [&](auto lanes, int chain) ORTOLAN_INLINE_LAMBDA {
-    best[chain] = merge<kKind>(best[chain], lanes.read(x, neutral));
+    const V values = lanes.read(x, neutral);
+    met_nan = hn::Or(met_nan, hn::IsNaN(values));
+    best[chain] = better(best[chain], values);
   });
-  const V all = merge<kKind>(merge<kKind>(best[0], best[1]), merge<kKind>(best[2], best[3]));
-  if (!hn::AllFalse(kF, hn::IsNaN(all))) return __builtin_nanf("");
+  if (!hn::AllFalse(kF, met_nan)) return __builtin_nanf("");
+  const V all = better(better(best[0], best[1]), better(best[2], best[3]));
   return kKind == Reduction::Max ? hn::ReduceMax(kF, all) : hn::ReduceMin(kF, all);
 }
 
@@ -95,11 +101,18 @@ void columns_of(const float* x, int64_t stride, int64_t rows, int64_t columns, f
     }
     return;
   }
+  const auto merged = [](V a, V b) ORTOLAN_INLINE_LAMBDA { return merge<kKind>(a, b); };
   for (int64_t band = 0; band < larger(rows, 1); band += kBand) {
-    sweep<1>(0, columns, [&](auto lanes, int) ORTOLAN_INLINE_LAMBDA {
+    const int64_t end = smaller(band + kBand, rows);
+    int64_t column = 0;
+    for (; column + kBundled * kLanes <= columns; column += kBundled * kLanes) {
+      Bundle<V> result = {neutral, neutral, neutral, neutral};
+      for (int64_t row = band; row < end; ++row) result = each(merged, result, load_bundle(x + row * stride + column));
+      store(band == 0 ? result : each(merged, result, load_bundle(out + column)), out + column);
+    }
+    sweep<1>(column, columns, [&](auto lanes, int) ORTOLAN_INLINE_LAMBDA {
       V result = neutral;
-      for (int64_t row = band; row < smaller(band + kBand, rows); ++row)
-        result = merge<kKind>(result, lanes.read(x + row * stride, neutral));
+      for (int64_t row = band; row < end; ++row) result = merge<kKind>(result, lanes.read(x + row * stride, neutral));
       lanes.write(band == 0 ? result : merge<kKind>(result, lanes.read(out, neutral)), out);
     });
   }

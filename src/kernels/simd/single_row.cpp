@@ -42,14 +42,28 @@ HWY_INLINE void row_times_last_panel(const Product& p, int64_t column) {
 }
 
 template <int kVectors>
-HWY_INLINE void weigh_part(const float* weights, const float* rows, int64_t stride, int64_t count, float* out) {
+HWY_INLINE void weigh_part(const float* weights, const float* rows, int64_t stride, int64_t count, bool adds,
+                           float* out) {
   V sums[kVectors];
-  ORTOLAN_UNROLL for (V& sum : sums) sum = hn::Zero(kF);
+  ORTOLAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = adds ? load(out + v * kLanes) : hn::Zero(kF);
   for (int64_t i = 0; i < count; ++i) {
     ORTOLAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
         hn::MulAdd(splat(weights[i]), load(rows + i * stride + v * kLanes), sums[v]);
   }
   ORTOLAN_UNROLL for (int v = 0; v < kVectors; ++v) store(sums[v], out + v * kLanes);
+}
+
+HWY_INLINE void weigh_band(const float* weights, const float* rows, int64_t stride, int64_t count, int64_t width,
+                           bool adds, float* out) {
+  int64_t i = 0;
+  for (; i + 8 * kLanes <= width; i += 8 * kLanes) weigh_part<8>(weights, rows + i, stride, count, adds, out + i);
+  for (; i + 4 * kLanes <= width; i += 4 * kLanes) weigh_part<4>(weights, rows + i, stride, count, adds, out + i);
+  for (; i + kLanes <= width; i += kLanes) weigh_part<1>(weights, rows + i, stride, count, adds, out + i);
+  if (i == width) return;
+  V sum = hn::LoadN(kF, out + i, adds ? width - i : 0);
+  for (int64_t row = 0; row < count; ++row)
+    sum = hn::MulAdd(splat(weights[row]), hn::LoadN(kF, rows + row * stride + i, width - i), sum);
+  store_first(sum, out + i, width - i);
 }
 
 // The sum of each of four vectors.
@@ -84,15 +98,13 @@ void multiply_row(const Product& p) {
 }
 
 void weigh_rows(const float* weights, const float* rows, int64_t stride, int64_t count, int64_t width, float* out) {
-  int64_t i = 0;
-  for (; i + 8 * kLanes <= width; i += 8 * kLanes) weigh_part<8>(weights, rows + i, stride, count, out + i);
-  for (; i + 4 * kLanes <= width; i += 4 * kLanes) weigh_part<4>(weights, rows + i, stride, count, out + i);
-  for (; i + kLanes <= width; i += kLanes) weigh_part<1>(weights, rows + i, stride, count, out + i);
-  if (i == width) return;
-  V sum = hn::Zero(kF);
-  for (int64_t row = 0; row < count; ++row)
-    sum = hn::MulAdd(splat(weights[row]), hn::LoadN(kF, rows + row * stride + i, width - i), sum);
-  store_first(sum, out + i, width - i);
+  // Long rows are read a few at a time from end to end, which the processor can prefetch.
+  const int64_t band = width > 16 * kLanes ? 4 : count;
+  int64_t first = 0;
+  do {
+    weigh_band(weights + first, rows + first * stride, stride, smaller(band, count - first), width, first > 0, out);
+    first += band;
+  } while (first < count);
 }
 
 void dot_rows(const float* x, const float* rows, int64_t stride, int64_t count, int64_t depth, float* out) {

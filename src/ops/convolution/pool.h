@@ -23,6 +23,13 @@ class Pool : public Operator {
   const WindowAttributes attributes;
 
  private:
+  // Whether the input is pooled plane by plane as it lies, which saves making it channels-last and back.
+  bool takes_planes(const Ports<Tensor>& node) const;
+  void run_on_planes(const Window& window, Execution& node) const;
+
+  virtual bool takes_largest() const = 0;
+  // The part of an output's divisor that comes from its position on one axis.
+  virtual int64_t divisor(const Window& /*window*/, size_t /*axis*/, int64_t /*position*/) const { return 1; }
   virtual void reduce(const Sliding& sliding, const Window& window, int64_t output_line, Range pixels) const = 0;
 };
 

@@ -77,6 +77,36 @@ struct RowProduct {
   }
 };
 
+void matrix_times_vector(Execution& node, int64_t depth) {
+  constexpr int64_t kPiece = 64;
+  const int64_t count = node.out().count();
+  node.team.for_ranges(ceil_div(count, kPiece), depth * kPiece / 3, [&](Range pieces, int) {
+    const FloatMode mode(FloatMode::kFlush);
+    const Range part = {pieces.begin * kPiece, std::min(pieces.end * kPiece, count)};
+    kernels().dot_rows(node.in(1).as<float>(), node.in(0).as<float>() + part.begin * depth, depth, part.size(), depth,
+                       node.out().as<float>() + part.begin);
+  });
+}
+
+// Threads share bands of rows, since narrow strips of columns would be slow to read.
+void vector_times_matrix(Execution& node, int64_t depth) {
+  const Kernels& k = kernels();
+  const int64_t columns = node.out().count();
+  const int64_t pieces = ceil_div(columns, 2048);
+  const int64_t bands = std::clamp<int64_t>(std::min(depth / 32, depth * columns >> 15), 1, ceil_div(64, pieces));
+  float* sums = bands == 1 ? node.out().as<float>() : node.scratch.take<float>(bands * columns);
+  node.team.for_ranges(bands * pieces, depth * columns / (3 * bands * pieces), [&](Range range, int) {
+    const FloatMode mode(FloatMode::kFlush);
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      const Range rows = part_of(depth, bands, i / pieces);
+      const Range part = part_of(columns, pieces, i % pieces);
+      k.weigh_rows(node.in(0).as<float>() + rows.begin, node.in(1).as<float>() + rows.begin * columns + part.begin,
+                   columns, rows.size(), part.size(), sums + i / pieces * columns + part.begin);
+    }
+  });
+  if (bands > 1) k.reduce_columns(Reduction::Sum, sums, columns, bands, columns, node.out().as<float>());
+}
+
 // A vector and a matrix that is read only once, so that packing it would take longer than the product.
 bool multiply_vector(Execution& node) {
   const Tensor& a = node.in(0);
@@ -86,15 +116,7 @@ bool multiply_vector(Execution& node) {
   const int64_t columns = b.count() / depth;
   const int64_t count = node.out().count();
   if (columns > 1 && count > columns) return false;
-  constexpr int64_t kPiece = 64;
-  node.team.for_ranges(ceil_div(count, kPiece), depth * kPiece / 3, [&](Range pieces, int) {
-    const FloatMode mode(FloatMode::kFlush);
-    const Range part = {pieces.begin * kPiece, std::min(pieces.end * kPiece, count)};
-    float* out = node.out().as<float>() + part.begin;
-    if (columns == 1)
-      kernels().dot_rows(b.as<float>(), a.as<float>() + part.begin * depth, depth, part.size(), depth, out);
-    if (columns > 1) kernels().weigh_rows(a.as<float>(), b.as<float>() + part.begin, columns, depth, part.size(), out);
-  });
+  columns == 1 ? matrix_times_vector(node, depth) : vector_times_matrix(node, depth);
   node.operations = 2.0 * static_cast<double>(depth * count);
   return true;
 }

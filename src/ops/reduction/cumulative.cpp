@@ -82,10 +82,18 @@ class Cumulative final : public Operator {
     const Tensor& y = node.out();
     const Function::DirectLoop merge = function_.direct_loop(y.type);
     const int64_t size = element_size(y.type);
+    constexpr int64_t kAhead = 2;
     for_bands(node, axis, [&](const Band& band) {
       const std::byte* totals = nullptr;
       for (int64_t i = 0; i < y.shape[axis]; ++i) {
         const int64_t offset = band.offset(is_reversed_ ? y.shape[axis] - 1 - i : i) * size;
+        if (i + kAhead < y.shape[axis]) {
+          const int64_t later = offset + (is_reversed_ ? -kAhead : kAhead) * band.stride * size;
+          for (int64_t at = later; at < later + band.columns * size; at += 64) {
+            __builtin_prefetch(node.in(0).data + at);
+            __builtin_prefetch(y.data + at, 1);
+          }
+        }
         if (i == 0) std::copy_n(node.in(0).data + offset, band.columns * size, y.data + offset);
         if (i > 0) merge(totals, node.in(0).data + offset, band.columns, {}, y.data + offset);
         totals = y.data + offset;

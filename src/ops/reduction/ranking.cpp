@@ -153,6 +153,8 @@ struct Extreme {
     const Tensor& x = node.in(0);
     const int64_t inner = element_count(x.shape, axis + 1);
     if (x.type == ElementType::Float && inner == 1) return in_float_rows(node, x.shape[axis], places);
+    if (x.type == ElementType::Float && inner >= kFewestColumns && x.shape[axis] <= INT32_MAX)
+      return in_float_bands(node, axis, places);
     with_wide_type(x.type, [&]<class Wide>(Wide) {
       if (inner >= kFewestColumns) return in_bands<Wide>(node, axis, places);
       for_lines<Wide>(node, axis,
@@ -181,18 +183,38 @@ struct Extreme {
     return found;
   }
 
+  // One step along a line of floats, without a branch. A tie goes to the later place if that gains one.
+  auto float_step() const {
+    return
+        [sign = is_largest ? 1.0F : -1.0F, gain = prefers_last](float x, int32_t place, int32_t& best, int32_t& found) {
+          const int32_t order = Ranked::order_of(sign * x);
+          found = order > best - (gain && place > 0 ? 1 : 0) ? place : found;
+          best = std::max(best, order);
+        };
+  }
+
+  void in_float_bands(Execution& node, size_t axis, int64_t* places) const {
+    for_bands(node, axis, [&](const Band& band) {
+      vectorized([=, x = node.in(0).as<float>(), length = node.in(0).shape[axis], step = float_step()] {
+        int32_t best[kMostColumns];
+        int32_t found[kMostColumns];
+        std::fill_n(best, band.columns, INT32_MIN);
+        std::fill_n(found, band.columns, 0);
+        for (int32_t place = 0; place < length; ++place) {
+          for (int64_t i = 0; i < band.columns; ++i) step(x[band.offset(place) + i], place, best[i], found[i]);
+        }
+        std::copy_n(found, band.columns, places + band.first_line);
+      });
+    });
+  }
+
   void in_short_rows(const float* x, int64_t row_length, Range rows, int64_t* places) const {
     with_row_length(row_length, [&](auto length) {
-      // A tie goes to the later place if that gains one.
-      vectorized([=, sign = is_largest ? 1.0F : -1.0F, gain = prefers_last] {
+      vectorized([=, step = float_step()] {
         for (int64_t row = rows.begin; row < rows.end; ++row) {
           int32_t best = INT32_MIN;
           int32_t found = 0;
-          for (int32_t i = 0; i < length; ++i) {
-            const int32_t order = Ranked::order_of(sign * x[row * length + i]);
-            found = order > best - (gain && i > 0 ? 1 : 0) ? i : found;
-            best = std::max(best, order);
-          }
+          for (int32_t i = 0; i < length; ++i) step(x[row * length + i], i, best, found);
           places[row] = found;
         }
       });

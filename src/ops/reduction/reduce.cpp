@@ -125,7 +125,7 @@ void reduce_floats(Reduce::Kind kind, Extents e, Execution& node) {
     x = partial;
     e.length = bands;
   }
-  for_pieces(e, 256, 0.2, node.team, [&](int64_t outer, Range columns) {
+  for_pieces(e, e.outer < 8 ? 256 : 1024, 0.2, node.team, [&](int64_t outer, Range columns) {
     const float* from = x + outer * e.length * e.inner + columns.begin;
     float* to = y + outer * e.inner + columns.begin;
     if (e.inner == 1) *to = k.reduce_row(reduction, from, e.length);
