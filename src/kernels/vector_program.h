@@ -20,6 +20,7 @@ enum class Opcode : uint8_t {
   Ceil,
   Round,
   Sqrt,
+  HalfPower,  // unlike the root, it is positive at -0 and at minus infinity
   Reciprocal,
   Exp,
   Log,

@@ -41,6 +41,9 @@ void rewrite_activations(Graph& graph);
 void rewrite_norms(Graph& graph);
 void rewrite_attention(Graph& graph);
 
+// Recognizes a log-softmax that is spelled out. Step by step, its sum would round away every result near zero.
+void rewrite_log_softmax(Graph& graph);
+
 // Computes products that share their input, such as those for queries, keys and values, as one.
 void merge_projections(Graph& graph);
 

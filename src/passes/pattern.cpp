@@ -154,13 +154,13 @@ Origins merged_origins(std::span<Node* const> nodes) {
   return origins;
 }
 
-void rewrite(Graph& graph, const Pattern& pattern, const Replacement& replacement) {
+void rewrite(Graph& graph, const Pattern& pattern, const Replacement& replacement, TypeSet types) {
   // Last nodes first, so that a pattern with optional trailing parts takes all that it can.
   const std::vector<Node*> nodes = graph.nodes();
   Matcher matcher;
   for (Node* node : std::views::reverse(nodes)) {
     Value* root = node->outputs[0];
-    if (node->is_erased() || root->fact.type != ElementType::Float || !root->fact.shape) continue;
+    if (node->is_erased() || !types.contains(root->fact.type) || !root->fact.shape) continue;
     Value* result = nullptr;
     matcher.match(*pattern.part, root, [&] {
       Builder builder(graph, node, merged_origins(matcher.found.nodes));

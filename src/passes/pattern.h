@@ -49,7 +49,8 @@ class Match {
 // Gives the replacement for a match's root, or null to decline. It should add nodes only once it is sure.
 using Replacement = std::function<Value*(const Match&, Builder&)>;
 
-// Replaces every match in float32 whose replacement has the root's rank, which a scalar of a higher rank would change.
-void rewrite(Graph& graph, const Pattern& pattern, const Replacement& replacement);
+// Replaces every match of those types whose replacement has the root's rank, which a scalar of a higher rank would
+// change.
+void rewrite(Graph& graph, const Pattern& pattern, const Replacement& replacement, TypeSet types = kFloat32);
 
 }  // namespace ortolan::engine

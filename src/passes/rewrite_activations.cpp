@@ -13,10 +13,8 @@ Parameters parameters_of(const Value* value) { return produced_by<Elementwise>(v
 // Exporters write squares and roots as Pow, which has no kernel.
 Value* expand_power(Value* x, std::optional<double> exponent, Builder& builder) {
   if (exponent == 1) return x;
-  // The root of -0 is -0, where the power is 0.
-  const auto root = [&] { return apply(builder, "Abs", {apply(builder, "Sqrt", {x})}); };
-  if (exponent == 0.5) return root();
-  if (exponent == -0.5) return apply(builder, "Reciprocal", {root()});
+  if (exponent == 0.5) return apply(builder, "HalfPower", {x});
+  if (exponent == -0.5) return apply(builder, "Reciprocal", {apply(builder, "HalfPower", {x})});
   if (exponent == -1) return apply(builder, "Reciprocal", {x});
   if (exponent != 2 && exponent != 3 && exponent != 4) return nullptr;
   Value* square = apply(builder, "Mul", {x, x});

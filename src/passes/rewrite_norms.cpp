@@ -2,6 +2,7 @@
 #include "ops/movement/reshape.h"
 #include "ops/reduction/norm.h"
 #include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
 #include "tensor/widen.h"
@@ -9,14 +10,14 @@
 namespace ortolan::engine {
 namespace {
 
-// The axes of a mean that keeps them.
-std::optional<SmallVector<bool, 8>> kept_axes(const Value* mean) {
-  const Node& node = *mean->producer;
+// The axes of a reduction that keeps them.
+std::optional<SmallVector<bool, 8>> kept_axes(const Value* reduced) {
+  const Node& node = *reduced->producer;
   const Reduce& reduce = *node.as<Reduce>();
   const Value* listed = node.inputs.size() > 1 ? node.inputs[1] : nullptr;
   if (!reduce.keeps_axes || (listed && !listed->constant)) return std::nullopt;
   const std::vector<int64_t> axes = listed ? to_vector<int64_t>(*listed->constant) : std::vector<int64_t>();
-  return reduce.reduced_axes(Shape(axes.begin(), axes.end()), mean->fact.rank());
+  return reduce.reduced_axes(Shape(axes.begin(), axes.end()), reduced->fact.rank());
 }
 
 // Whether a scale or bias is a constant for exactly the normalized axes.
@@ -94,6 +95,19 @@ void rewrite_norms(Graph& graph) {
   rewrite_layer_norms(graph, true);
   rewrite_layer_norms(graph, false);
   rewrite_group_norms(graph);
+}
+
+void rewrite_log_softmax(Graph& graph) {
+  const Pattern x;
+  const Pattern peak = op("ReduceMax", {x});
+  const Pattern shifted = x - peak;
+  const Pattern sum = op("ReduceSum", {op("Exp", {shifted})});
+  const auto replacement = [&](const Match& m, Builder& b) -> Value* {
+    const auto axes = kept_axes(m[sum]);
+    if (!axes || kept_axes(m[peak]) != axes || std::ranges::count(*axes, true) != 1) return nullptr;
+    return log_softmax(b, m[x], std::ranges::find(*axes, true) - axes->begin());
+  };
+  rewrite(graph, shifted - op("Log", {sum}), replacement, kNativeFloats);
 }
 
 }  // namespace ortolan::engine

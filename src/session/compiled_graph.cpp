@@ -31,6 +31,7 @@ void allow_assumptions(Graph& graph, const std::vector<ValueInfo>& inputs) {
 }  // namespace
 
 void CompiledGraph::settle(Graph& graph, const CompileContext& context, SettledWeights& settled) {
+  rewrite_log_softmax(graph);  // for accuracy, so at every level
   if (context.optimize) {
     allow_folding(graph, context.folding);
     simplify(graph, context.team, context.folding, true);

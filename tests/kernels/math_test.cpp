@@ -31,11 +31,12 @@ TEST_P(VectorMath, IsWithinAFewUlpsEverywhere) {
   const std::vector<float> x = floats_of_every_kind();
   const std::vector<double> wide(x.begin(), x.end());
   const std::pair<std::string_view, double> bounds[] = {
-      {"Abs", 0},      {"Neg", 0},          {"Floor", 0},       {"Ceil", 0},  {"Round", 0}, {"Clamp", 0},
-      {"Sqrt", 0.5},   {"Reciprocal", 0.5}, {"LeakyRelu", 0.5}, {"Exp", 2},   {"Log", 2},   {"Erf", 2},
-      {"Tanh", 4},     {"Sigmoid", 4},      {"Softplus", 4},    {"Silu", 4},  {"Elu", 4},   {"Gelu", 7},
-      {"GeluTanh", 5}, {"Sin", 4},          {"Cos", 4},         {"Tan", 7},   {"Asin", 4},  {"Acos", 4},
-      {"Atan", 4},     {"Sinh", 4},         {"Cosh", 4},        {"Asinh", 4}, {"Acosh", 4}, {"Atanh", 4}};
+      {"Abs", 0},        {"Neg", 0},          {"Floor", 0},       {"Ceil", 0},  {"Round", 0}, {"Clamp", 0},
+      {"Sqrt", 0.5},     {"Reciprocal", 0.5}, {"LeakyRelu", 0.5}, {"Exp", 2},   {"Log", 2},   {"Erf", 2},
+      {"Tanh", 4},       {"Sigmoid", 4},      {"Softplus", 4},    {"Silu", 4},  {"Elu", 4},   {"Gelu", 7},
+      {"GeluTanh", 5},   {"Sin", 4},          {"Cos", 4},         {"Tan", 7},   {"Asin", 4},  {"Acos", 4},
+      {"Atan", 4},       {"Sinh", 4},         {"Cosh", 4},        {"Asinh", 4}, {"Acosh", 4}, {"Atanh", 4},
+      {"HalfPower", 0.5}};
   for (const auto& [name, bound] : bounds) {
     const Function& function = function_named(name);
     const Instruction instruction = {.opcode = *function.opcode, .p = 0.3F, .q = 1};

@@ -13,10 +13,7 @@ from support import assert_same
 
 RANDOM_DRAWS = r"bernoulli|training_dropout(?!_zero_ratio)"
 # docs/compatibility.md gives the reasons. Each must fail, so that the list cannot outlive them.
-WRONG_EXPECTATIONS = (
-    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-    r"|logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?$"
-)
+WRONG_EXPECTATIONS = r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 
 import numpy as np
-import onnx
 
 from near_misses import random_model
 from ort_client import OrtError
@@ -28,19 +27,6 @@ def rounding_noise(session, feed, wanted, random):
     return max(max(map(distance, session.run({name: shaken(x) for name, x in feed.items()}), wanted)) for _ in range(8))
 
 
-def activates_minus_infinity(engine, model, feed):
-    """There the spelled-out SiLU and GELU are NaN, and the fused ones 0."""
-    names = [node.input[0] for node in model.graph.node if node.op_type in ("Sigmoid", "Erf", "Tanh")]
-    probe = onnx.ModelProto.FromString(model.SerializeToString())
-    probe.graph.output.extend(
-        onnx.ValueInfoProto(name=name) for name in set(names) - {y.name for y in model.graph.output}
-    )
-    session = engine.load(probe, 1, optimize=False)
-    return any(
-        np.isneginf(x).any() for name, x in zip(session.outputs, session.run(feed), strict=True) if name in names
-    )
-
-
 def test_optimized_and_unoptimized_runs_agree(engine, random):
     count, outcomes = int(os.environ.get("ORTOLAN_TEST_GRAPHS", "1500")), defaultdict(list)
     while sum(len(seeds) for kind, seeds in outcomes.items() if kind != "invalid") < count:
@@ -59,7 +45,7 @@ def test_optimized_and_unoptimized_runs_agree(engine, random):
         elif worst <= 10 * rounding_noise(plain, feed, wanted, np.random.default_rng(seed)):
             outcomes["ill-conditioned"].append(seed)
         else:
-            outcomes["at infinity" if activates_minus_infinity(engine, model, feed) else "different"].append(seed)
+            outcomes["different"].append(seed)
     print({kind: len(seeds) for kind, seeds in outcomes.items()})
     assert outcomes["different"] == []
     assert len(outcomes["same"]) > 0.997 * count

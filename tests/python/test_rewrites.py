@@ -39,6 +39,13 @@ def test_activations(engine, random, step, spelling):
     engine.check(g, y)
 
 
+@pytest.mark.parametrize("spelling", [spelling for _, spelling in ACTIVATIONS])
+def test_activations_of_what_is_not_finite(each_engine, spelling):
+    g = Graph()
+    y = spelling(g, g.input(np.float32([-np.inf, np.inf, np.nan])))
+    np.testing.assert_array_equal(each_engine.run(g, y), each_engine.run(g, y, optimize=False))
+
+
 def test_a_scalar_of_higher_rank_still_broadcasts(engine, random):
     g = Graph()
     x = g.input(normal(random, 5))
@@ -154,11 +161,32 @@ def test_projections_of_one_input_merge(each_engine, random):
     each_engine.check(g, y)
 
 
-def test_roots_of_negative_zero(engine):
+def test_powers_of_one_half_are_not_quite_roots(engine):
     g = Graph()
-    x = g.input(np.float32([-0.0, 4]))
+    x = g.input(np.float32([-0.0, 4, -np.inf]))
     outputs = engine.run(g, g.Div(1.0, g.Pow(x, 0.5)), g.Pow(x, -0.5))
-    assert [y.tolist() for y in outputs] == [[np.inf, 0.5]] * 2
+    assert [y.tolist() for y in outputs] == [[np.inf, 0.5, 0]] * 2
+
+
+def spelled_log_softmax(g, x, peak_axes, sum_axes, keeps=1):
+    shifted = g.Sub(x, g.ReduceMax(x, peak_axes))
+    return g.Sub(shifted, g.Log(g.ReduceSum(g.Exp(shifted), sum_axes, keepdims=keeps)))
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [3, 40])
+def test_a_spelled_out_log_softmax_keeps_results_near_zero(engine, optimize, dtype, length):
+    g = Graph()
+    x = np.where(np.eye(length, 2), 7, -38).astype(dtype)
+    (y,) = engine.run(g, spelled_log_softmax(g, g.input(x), [0], [-2]), optimize=optimize)
+    np.testing.assert_allclose(y, (x - 7) - np.log1p((length - 1) * np.exp(-45)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("spelling", [([0], [1]), ([1], [1], 0), ([0, 1], [0, 1]), ([0, 1], [1])])
+def test_what_only_looks_like_a_log_softmax(engine, random, spelling):
+    g = Graph()
+    engine.check(g, spelled_log_softmax(g, g.input(normal(random, 5, 5)), *spelling))
 
 
 def test_a_mask_that_replaces_scores_replaces_earlier_masks_too(engine, random):

@@ -75,6 +75,7 @@ void execute(const Instruction& instruction, const Block& block) {
     case Opcode::Ceil: ORTOLAN_MAP((V x), hn::Ceil(x));
     case Opcode::Round: ORTOLAN_MAP((V x), hn::Round(x));
     case Opcode::Sqrt: ORTOLAN_MAP((V x), hn::Sqrt(x));
+    case Opcode::HalfPower: ORTOLAN_MAP((V x), hn::Sqrt(hn::IfThenElse(hn::IsInf(x), splat(kInfinity), x + splat(0))));
     case Opcode::Reciprocal: ORTOLAN_MAP((V x), splat(1) / x);
     case Opcode::Exp: ORTOLAN_MAP((auto x), exp(x));
     case Opcode::Log: ORTOLAN_MAP((auto x), log(x));
@@ -125,22 +126,40 @@ HWY_INLINE Source stage(const Operand& input, int64_t row, int64_t column, const
   return {staging, rows == 1 ? 0 : width, 1};
 }
 
+// Rows shorter than a vector are read as one long row.
+HWY_INLINE Source stage_joined(const Operand& input, int64_t row, int64_t rows, int64_t columns, float* staging) {
+  const float* data = input.data + row * input.row_stride;
+  if (input.column_stride == 1 && input.row_stride == columns) return {data, 0, 1};
+  if (input.column_stride == 0) {
+    for (int64_t r = 0; r < rows; ++r) store(splat(data[r * input.row_stride]), staging + r * columns);
+  } else {
+    for (int64_t c = 0; c < columns; ++c) {
+      for (int64_t r = 0; r < rows; ++r)
+        staging[r * columns + c] = data[r * input.row_stride + c * input.column_stride];
+    }
+  }
+  return {staging, 0, 1};
+}
+
 }  // namespace
 
 void run_program(const Instruction* program, int length, const Operand* inputs, int64_t rows, int64_t columns,
                  float* out, int64_t out_stride) {
   if (columns == 0) return;
-  alignas(64) float staging[2][kBlockFloats];
+  alignas(64) float staging[2][kBlockFloats + kLanes];
   alignas(64) float temporaries[kProgramTemporaries][kBlockFloats];
-  const int64_t width = smaller(parts_of(columns, kLanes) * kLanes, kBlockFloats);
+  const bool joins_rows = columns < kLanes && rows > 1 && out_stride == columns;
+  const int64_t width = joins_rows ? columns : smaller(parts_of(columns, kLanes) * kLanes, kBlockFloats);
   const int64_t height = kBlockFloats / width;
   for (int64_t row = 0; row < rows; row += height) {
     for (int64_t column = 0; column < columns; column += width) {
       Block block;
-      block.rows = smaller(height, rows - row);
-      block.columns = smaller(width, columns - column);
+      const int64_t count = smaller(height, rows - row);
+      block.rows = joins_rows ? 1 : count;
+      block.columns = joins_rows ? count * columns : smaller(width, columns - column);
       const auto source = [&](int operand, float* room) ORTOLAN_INLINE_LAMBDA {
         if (operand >= kProgramInputs) return Source{temporaries[operand - kProgramInputs], width, 1};
+        if (joins_rows) return stage_joined(inputs[operand], row, count, columns, room);
         return stage(inputs[operand], row, column, block, width, room);
       };
       for (int i = 0; i < length; ++i) {

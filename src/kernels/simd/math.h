@@ -130,10 +130,10 @@ HWY_INLINE X erf(X x) {
   return with_sign_of(choose(a < splat(1), near_zero, splat(1) - Decay<X>::of(log_erfc).value()), x);
 }
 
-// x * sigmoid(z), where z has the sign of x and e is e^-|z|.
+// x * sigmoid(z), where z has the sign of x and e is e^-|z|. At minus infinity it is NaN, as that product is.
 template <class X>
 HWY_INLINE X gated(X x, const Decay<X>& e) {
-  return if_negative(x, e.times(raised_to(x, splat(Decay<X>::kFloor))), x) / (e.value() + splat(1));
+  return if_negative(x, e.times(x), x) / (e.value() + splat(1));
 }
 
 // numerator / (1 + e^-x). Where e^-x leaves the range of floats, which is rare, `tail()` gives the result. Either way a
@@ -191,7 +191,8 @@ HWY_INLINE X gelu(X x) {
   const Decay<X> density(exponent, r);
   const X mills = polynomial(a, 0.5F, 0.437594985F, 0.182690145F, 0.0404418126F, 0.00408560141F) /
                   polynomial(a, 1.0F, 1.67307481F, 1.20029693F, 0.468024973F, 0.10137917F, 0.0102409615F);
-  return neg_mul_add(a * density.power, mills * density.fraction, raised_to(x, hn::Zero(kF)));
+  // This maximum is NaN at minus infinity, as the product that defines the function is.
+  return neg_mul_add(a * density.power, mills * density.fraction, x - lowered_to(x, hn::Zero(kF)));
 }
 
 // x * sigmoid(z) with z = 2 * sqrt(2 / pi) * (x + 0.044715 * x^3), carried in two floats for the same reason.

@@ -206,8 +206,6 @@ double probit(double p) {
 
 double sigmoid(double x) { return 1 / (1 + Exponential(-x).value()); }
 double hard_sigmoid(double x, double p, double q) { return std::clamp(p * x + q, 0.0, 1.0); }
-// x * gate, where the gate vanishes faster than x grows.
-double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
 
 Dim less(const Dim& a, const Dim& b) {
   const Dim gap = a - b;
@@ -254,6 +252,7 @@ constexpr Function kFunctions[] = {
     on_floats("Ceil", Opcode::Ceil, [](double x) { return std::ceil(x); }),
     on_floats("Round", Opcode::Round, [](double x) { return std::nearbyint(x); }),
     on_floats("Sqrt", Opcode::Sqrt, [](double x) { return std::sqrt(x); }),
+    on_floats("HalfPower", Opcode::HalfPower, [](double x) { return std::sqrt(std::isinf(x) ? kInfinity : x + 0.0); }),
     on_floats("Reciprocal", Opcode::Reciprocal, [](double x) { return 1 / x; }),
     on_floats("Exp", Opcode::Exp, [](double x) { return Exponential(x).value(); }),
     on_floats("Log", Opcode::Log, [](double x) { return std::log(x); }),
@@ -291,10 +290,10 @@ constexpr Function kFunctions[] = {
     on_floats("Sigmoid", Opcode::Sigmoid, [](double x) { return sigmoid(x); }),
     on_floats("Softplus", Opcode::Softplus,
               [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }),
-    on_floats("Silu", Opcode::Silu, [](double x) { return gated(x, sigmoid(x)); }),
-    on_floats("Gelu", Opcode::Gelu, [](double x) { return gated(x, std::erfc(-x / std::numbers::sqrt2) / 2); }),
+    on_floats("Silu", Opcode::Silu, [](double x) { return x * sigmoid(x); }),
+    on_floats("Gelu", Opcode::Gelu, [](double x) { return x * (std::erfc(-x / std::numbers::sqrt2) / 2); }),
     on_floats("GeluTanh", Opcode::GeluTanh,
-              [](double x) { return gated(x, sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }),
+              [](double x) { return x * sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x)); }),
     on_floats("LeakyRelu", Opcode::LeakyRelu, [](double x, double p, double /*q*/) { return x < 0 ? p * x : x; }),
     on_floats("Elu", Opcode::Elu, [](double x, double p, double q) { return x < 0 ? p * std::expm1(q * x) : x; }),
     on_floats("HardSigmoid", Opcode::HardSigmoid, [](double x, double p, double q) { return hard_sigmoid(x, p, q); }),

@@ -4,8 +4,10 @@
 #include <numeric>
 
 #include "kernels/dispatch.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/movement/reshape.h"
 #include "ops/reduction/ranking.h"
+#include "ops/reduction/reduce.h"
 #include "ops/registry.h"
 
 namespace ortolan::engine {
@@ -56,7 +58,27 @@ void softmax_of_short_rows(const float* x, int64_t rows, int64_t length, float* 
   }
 }
 
+Value* reduce_along(Builder& b, Reduce::Kind kind, Value* x, int64_t axis) {
+  return b.add(std::make_shared<Reduce>(kind, true, Reduce::kAllAxes), {x, b.integers({axis})});
+}
+
+Value* below_peak(Builder& b, Value* x, int64_t axis) {
+  return apply(b, "Sub", {x, reduce_along(b, Reduce::kMax, x, axis)});
+}
+
 }  // namespace
+
+Value* log_softmax(Builder& builder, Value* x, int64_t axis) {
+  if (x->fact.type == ElementType::Float) return builder.add(std::make_shared<Softmax>(true, axis, false), {x});
+  const auto sum = [&](Value* terms) { return reduce_along(builder, Reduce::kSum, terms, axis); };
+  const auto minus = [&](Value* a, Value* b) { return apply(builder, "Sub", {a, b}); };
+  Value* shifted = below_peak(builder, x, axis);
+  Value* powers = apply(builder, "Exp", {shifted});
+  // The ones are summed apart, so that they do not swallow the rest.
+  Value* ones = apply(builder, "Floor", {powers});
+  Value* excess = apply(builder, "Add", {minus(sum(ones), builder.scalar(x->fact.type, 1)), sum(minus(powers, ones))});
+  return minus(shifted, apply(builder, "Log1p", {excess}));
+}
 
 void Softmax::infer_types(Inference& node) const {
   node.expect_type(0, kFloat32);
@@ -125,14 +147,9 @@ void lower_softmax(Lowering& node) {
   if (node.type() != ElementType::Double)
     return node.finish(std::make_shared<Softmax>(takes_log, node.integer("axis", is_old ? 1 : -1), is_old));
   finish_along_axis(node, [&](Value* x, int64_t axis) {
-    Value* shifted = node.emit("Sub", {x, node.emit("ReduceMax", {x, Shape{axis}})});
-    Value* powers = node.emit("Exp", {shifted});
-    const auto sum = [&](Value* terms) { return node.emit("ReduceSum", {terms, Shape{axis}}); };
-    if (!takes_log) return node.emit("Div", {powers, sum(powers)});
-    // The ones are summed apart, so that they do not swallow the rest.
-    Value* ones = node.emit("Floor", {powers});
-    Value* excess = node.emit("Add", {node.emit("Sub", {sum(ones), 1.0}), sum(node.emit("Sub", {powers, ones}))});
-    return node.emit("Sub", {shifted, node.emit("Log1p", {excess})});
+    if (takes_log) return log_softmax(node, x, axis);
+    Value* powers = apply(node, "Exp", {below_peak(node, x, axis)});
+    return apply(node, "Div", {powers, reduce_along(node, Reduce::kSum, powers, axis)});
   });
 }
 

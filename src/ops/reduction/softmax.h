@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/operator.h"
+#include "graph/graph.h"
 
 namespace ortolan::engine {
 
@@ -22,5 +22,8 @@ class Softmax final : public Operator {
   int64_t axis_;
   bool spans_rest_;
 };
+
+// Of float32 or float64.
+Value* log_softmax(Builder& builder, Value* x, int64_t axis);
 
 }  // namespace ortolan::engine
