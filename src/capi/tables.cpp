@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "capi/handles.h"
+#include "capi/later_slots.h"
 
 namespace ortolan::engine {
 namespace {
@@ -30,17 +31,12 @@ constexpr OrtApi kUnbuiltApi = {
 #undef ORTOLAN_TABLE_OrtApi
 };
 
-// Versions 31 and 32 add slots for plugins and model packages to three tables. Their types are not known, so they
-// ignore their arguments and fail, which serves every program of those versions that does not call them.
 constexpr uint32_t kNewestVersion = 32;
 
-OrtStatus* later_slot() noexcept { return not_built("this function of API 31 or 32"); }
-OrtStatus* later_slot_without_status() noexcept { return nullptr; }
-
-template <class Table, size_t kCount>
+template <class Table, class Later>
 struct Extended {
   Table table;
-  std::array<OrtStatus* (*)(), kCount> later;
+  Later later = {};
 };
 
 template <class Table>
@@ -56,8 +52,7 @@ const OrtModelEditorApi* model_editor_api() {
 }
 
 const OrtCompileApi* compile_api() {
-  static const Extended<OrtCompileApi, 3> api = {filled<OrtCompileApi>({bind_compile}),
-                                                 {later_slot, later_slot, later_slot}};
+  static const Extended<OrtCompileApi, LaterCompileSlots> api = {filled<OrtCompileApi>({bind_compile})};
   return &api.table;
 }
 
@@ -67,12 +62,12 @@ const OrtInteropApi* interop_api() {
 }
 
 const OrtEpApi* plugin_api() {
-  static const Extended<OrtEpApi, 4> api = {filled<OrtEpApi>({bind_plugin_devices, bind_plugin_kernels}),
-                                            {later_slot, later_slot_without_status, later_slot, later_slot}};
+  static const Extended<OrtEpApi, LaterPluginSlots> api = {
+      filled<OrtEpApi>({bind_plugin_devices, bind_plugin_kernels})};
   return &api.table;
 }
 
-Extended<OrtApi, 3> make_api(bool is_for_old_clients) {
+Extended<OrtApi, LaterApiSlots> make_api(bool is_for_old_clients) {
   OrtApi api = kUnbuiltApi;
   for (Binder* bind :
        {bind_compatibility,    bind_graphs,  bind_allocators,  bind_attributes, bind_bindings,   bind_containers,
@@ -90,7 +85,7 @@ Extended<OrtApi, 3> make_api(bool is_for_old_clients) {
   api.GetInteropApi = interop_api;
   api.GetEpApi = plugin_api;
   api.GetBuildInfoString = [] { return "Ortolan " ORTOLAN_VERSION; };
-  return {api, {later_slot, later_slot_without_status, later_slot}};
+  return {api};
 }
 
 // Every version gets the whole table: some clients ask for an old one and read later slots.

@@ -203,3 +203,12 @@ def test_a_subclass_and_other_mappings(ort):
     session = Named(NEGATE)
     assert session.run(("shape",), OrderedDict({session.first: X}))[0].tolist() == [2, 3]
     assert (session._model_path, session._providers, ort.get_device()) == (None, ["CPUExecutionProvider"], "CPU")
+
+
+def test_enums_print_their_names(ort):
+    kind, level = ort.OrtHardwareDeviceType.GPU, ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    assert (str(kind), f"{level}", int(level)) == (
+        "OrtHardwareDeviceType.GPU",
+        "GraphOptimizationLevel.ORT_ENABLE_ALL",
+        99,
+    )
