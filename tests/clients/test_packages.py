@@ -157,7 +157,7 @@ def test_onnxruntime_extensions_tokenizes():
     runtime = Runtime(LIBRARY)
     session = Session(runtime, model.SerializeToString(), operator_library=onnxruntime_extensions.get_library_path())
     texts = ["The ortolan is a small bunting.", "Grüße, 世界!"]
-    wanted = [Tokenizer.from_str(files["tokenizer.json"]).encode(text).ids for text in texts]
+    wanted = [Tokenizer.from_str(files["tokenizer.json"]).compile().encode(text).ids for text in texts]
     [tokens] = session.run({"text": np.array(texts, object)})
     assert tokens.tolist() == [ids + [0] * (tokens.shape[1] - len(ids)) for ids in wanted]
     assert runtime.raw("GetBuildInfoString", returns=ctypes.c_char_p).startswith(b"Ortolan")
