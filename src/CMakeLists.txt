@@ -7,7 +7,7 @@ target_link_libraries(ortolan_engine PUBLIC Threads::Threads PRIVATE headers::pr
 
 # Only at this level does GCC vectorize a loop of unknown length.
 set_source_files_properties(tensor/copy.cpp tensor/widen.cpp ops/elementwise/choice.cpp ops/elementwise/functions.cpp ops/elementwise/runs.cpp
-                            ops/convolution/pool.cpp ops/convolution/unfold.cpp ops/linear/other_types.cpp ops/movement/generators.cpp ops/reduction/ranking.cpp
+                            ops/convolution/pool.cpp ops/convolution/pool_planes.cpp ops/convolution/unfold.cpp ops/linear/other_types.cpp ops/movement/generators.cpp ops/reduction/ranking.cpp
                             ops/reduction/reduce.cpp ops/vision/grid.cpp
                             PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-math-errno;-fno-trapping-math>")
 
