@@ -71,7 +71,8 @@ class Search : public Opaque {
       : Opaque(name, results),
         model_(node, inputs),
         vocabulary_(node.integer("vocab_size", -1)),
-        rules_{static_cast<int32_t>(node.get<int64_t>("eos_token_id")), node.integer("no_repeat_ngram_size", 0)} {
+        rules_{static_cast<int32_t>(node.get<int64_t>("eos_token_id")),
+               std::max<int64_t>(node.integer("no_repeat_ngram_size", 0), 0)} {
     const auto token = [&](std::string_view attribute) { return static_cast<int32_t>(node.integer(attribute, -1)); };
     if (node.op_type() == "WhisperBeamSearch") {
       rules_.timestamps = {model_.start_token,

@@ -24,7 +24,7 @@ struct TokenRules {
   void apply(const Tokens& sequence, int64_t entry, bool is_first_step, std::span<float> scores) const;
 
   int32_t end_token;
-  int64_t unique_ngram_size;
+  int64_t unique_ngram_size;  // 0 if they may repeat
   int64_t shortest = 0;
   float repetition_penalty = 1;
   float temperature = 1;
