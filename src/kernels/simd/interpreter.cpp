@@ -75,7 +75,8 @@ void execute(const Instruction& instruction, const Block& block) {
     case Opcode::Ceil: ORTOLAN_MAP((V x), hn::Ceil(x));
     case Opcode::Round: ORTOLAN_MAP((V x), hn::Round(x));
     case Opcode::Sqrt: ORTOLAN_MAP((V x), hn::Sqrt(x));
-    case Opcode::HalfPower: ORTOLAN_MAP((V x), hn::Sqrt(hn::IfThenElse(hn::IsInf(x), splat(kInfinity), x + splat(0))));
+    case Opcode::HalfPower:
+      ORTOLAN_MAP((V x), hn::Sqrt(hn::IfThenElse(hn::Eq(x, splat(-kInfinity)), splat(kInfinity), x + splat(0))));
     case Opcode::Reciprocal: ORTOLAN_MAP((V x), splat(1) / x);
     case Opcode::Exp: ORTOLAN_MAP((auto x), exp(x));
     case Opcode::Log: ORTOLAN_MAP((auto x), log(x));
