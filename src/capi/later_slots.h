@@ -22,8 +22,8 @@ struct LaterCompileSlots {
   UnbuiltSlot set_weightless_mode = unbuilt_later_slot;
 };
 
-// A plugin asks whether the application reads and writes the data of its compiled models. None can register for that, so
-// the answer is no.
+// A plugin asks whether the application reads and writes the data of its compiled models. None can register for that,
+// so the answer is no.
 struct LaterPluginSlots {
   LaterPluginSlots();
 
