@@ -32,7 +32,6 @@ class Generator {
     if constexpr (std::is_same_v<T, float>) {
       // With the multiplier's powers, the numbers of a block do not wait for each other.
       for (; values.size() >= kBlock; values = values.subspan(kBlock)) {
-        static const auto kPowers = powers();
         for (size_t i = 0; i < kBlock; ++i) values[i] = low + fraction(times(state_, kPowers[i])) * width;
         state_ = times(state_, kPowers.back());
       }
@@ -68,11 +67,11 @@ class Generator {
     return std::min(folded, folded - kModulus);
   }
 
-  static std::array<uint32_t, kBlock> powers() {
-    std::array<uint32_t, kBlock> result = {kMultiplier};
-    for (size_t i = 1; i < kBlock; ++i) result[i] = times(result[i - 1], kMultiplier);
-    return result;
-  }
+  static constexpr auto kPowers = [] {
+    std::array<uint32_t, kBlock> powers = {kMultiplier};
+    for (size_t i = 1; i < kBlock; ++i) powers[i] = uint64_t{powers[i - 1]} * kMultiplier % kModulus;
+    return powers;
+  }();
 
   static float fraction(uint32_t drawn) {
     return std::min(static_cast<float>(static_cast<int32_t>(drawn - 1)) / static_cast<float>(kRange), kBelowOne<float>);

@@ -82,6 +82,7 @@ class Cumulative final : public Operator {
     const Tensor& y = node.out();
     const Function::DirectLoop merge = function_.direct_loop(y.type);
     const int64_t size = element_size(y.type);
+    // A band leaves out the rest of each row, which the processor does not foresee.
     constexpr int64_t kAhead = 2;
     for_bands(node, axis, [&](const Band& band) {
       const std::byte* totals = nullptr;

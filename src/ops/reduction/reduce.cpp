@@ -125,6 +125,7 @@ void reduce_floats(Reduce::Kind kind, Extents e, Execution& node) {
     x = partial;
     e.length = bands;
   }
+  // Wide pieces are read faster, but with few of them the threads would have little to share.
   for_pieces(e, e.outer < 8 ? 256 : 1024, 0.2, node.team, [&](int64_t outer, Range columns) {
     const float* from = x + outer * e.length * e.inner + columns.begin;
     float* to = y + outer * e.inner + columns.begin;
